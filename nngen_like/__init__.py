@@ -1,0 +1,24 @@
+"""Generate FPGA neural-network accelerators in Verilog, and prove them bit-exact in simulation."""
+
+from .dtypes import (
+    dtype_fixed,
+    dtype_int,
+    fixed8_4,
+    fixed16_8,
+    fixed32_16,
+    int2,
+    int4,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint1,
+    uint2,
+    uint4,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from .errors import InputError, SimulationError
+from .operators import *  # noqa: F403

@@ -1,0 +1,9 @@
+"""The errors that users are meant to see."""
+
+
+class InputError(ValueError):
+    """A graph, file or option that we refuse. The message names the cause and the way out."""
+
+
+class SimulationError(RuntimeError):
+    """The hardware hung, broke a bus rule or gave a wrong result, or the simulator itself failed."""

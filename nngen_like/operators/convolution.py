@@ -1,0 +1,288 @@
+"""conv2d: its arguments, knobs and integer meaning."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import DType
+from ..formula import Expr, move_point, shift_away, shift_up, wrap
+from .activation import Activation
+from .exact import exact_matmul, exact_sum
+from .tensor import Operator, Shape, Tensor, Term, Values, run_formula
+from .window import Window, checked_image, sliding_window, spatial_pair
+
+CHANNEL_OPERANDS = ("bias", "scale", "rshift_mul", "rshift_sum", "rshift_out")
+"""The operands that hold one value for each output channel, or one for all."""
+
+_BLOCK_ELEMENTS = 1 << 22  # bounds the memory that unfolded windows take
+
+
+class conv2d(Operator):
+    """act(sat(away((up(sum(up(x * w, rshift_mul)), rshift_sum) + bias) * scale, rshift_out)))
+
+    The input is NHWC and the filter OHWI. `pad_value` is what the padding holds: the input's zero point.
+    """
+
+    operand_names = ("input", "filter", *CHANNEL_OPERANDS, "pad_value")
+
+    def __init__(
+        self,
+        input: Tensor,
+        filter: Tensor,
+        strides: Any,
+        bias: Tensor | None = None,
+        scale: Tensor | None = None,
+        rshift_mul: Tensor | int | None = None,
+        rshift_sum: Tensor | int | None = None,
+        rshift_out: Tensor | int | None = None,
+        act_func: type[Activation] | None = None,
+        padding: Any = "SAME",
+        asymmetric_clip: bool = False,
+        dtype: DType | None = None,
+        mul_dtype: DType | None = None,
+        sum_dtype: DType | None = None,
+        name: str | None = None,
+        par_ich: int = 1,
+        par_och: int = 1,
+        par_col: int = 1,
+        par_row: int = 1,
+        concur_och: int | None = None,
+        stationary: str = "filter",
+        input_ram_size: int | None = None,
+        filter_ram_size: int | None = None,
+        bias_ram_size: int | None = None,
+        scale_ram_size: int | None = None,
+        vshamt_mul_ram_size: int | None = None,
+        vshamt_sum_ram_size: int | None = None,
+        vshamt_out_ram_size: int | None = None,
+        out_ram_size: int | None = None,
+        disable_keep_input: bool = False,
+        input_shape: Any = None,
+        filter_shape: Any = None,
+        out_shape: Any = None,
+        *,
+        pad_value: Tensor | int = 0,
+    ) -> None:
+        super().__init__(name)
+        self.input, self.filter = self.checked_tensor("input", input), self.checked_tensor("filter", filter)
+        self.input_shape = self._image_shape("input", self.input, input_shape)
+        self.filter_shape = self._image_shape("filter", self.filter, filter_shape)
+        if self.input_shape[3] != self.filter_shape[3]:
+            raise self.refusal(
+                f"{input!r} has {self.input_shape[3]} channels, but {filter!r} takes {self.filter_shape[3]}; "
+                "both keep their input channels on the last axis"
+            )
+        self.strides, self.padding = strides, padding
+        self.window: Window = sliding_window(
+            self,
+            (self.input_shape[1], self.input_shape[2]),
+            (self.filter_shape[1], self.filter_shape[2]),
+            spatial_pair(self, "strides", strides),
+            padding,
+            odd_first=True,
+        )
+        self.image_shape = (self.input_shape[0], *self.window.out, self.filter_shape[0])
+        self.shape = self.out_shape = self.image_shape if out_shape is None else self.checked_shape(out_shape)
+        self._check_view("the result", self.image_shape, self.shape)
+
+        self.bias, self.scale = self._channel_tensor("bias", bias), self._channel_tensor("scale", scale)
+        self.rshift_mul, self.cshamt_mul = self._shift("rshift_mul", rshift_mul)
+        self.rshift_sum, self.cshamt_sum = self._shift("rshift_sum", rshift_sum)
+        self.rshift_out, self.cshamt_out = self._shift("rshift_out", rshift_out)
+        self.pad_value = self._checked_pad_value(pad_value)
+        self.asymmetric_clip = asymmetric_clip
+        self.dtype = self.result_dtype(dtype)
+        self.mul_dtype = self.optional_dtype("mul_dtype", mul_dtype)
+        self.sum_dtype = self.optional_dtype("sum_dtype", sum_dtype)
+        if act_func is not None and not (isinstance(act_func, type) and issubclass(act_func, Activation)):
+            raise self.refusal(f"act_func must be an activation class such as ng.relu, not {act_func!r}")
+        self.act_func = None if act_func is None else act_func(self)
+
+        self.par_ich = self.par_och = self.par_col = self.par_row = 1
+        conv2d.attribute(
+            self, par_ich=par_ich, par_och=par_och, par_col=par_col, par_row=par_row, stationary=stationary
+        )
+
+    def _image_shape(self, what: str, tensor: Tensor, view: Any) -> Shape:
+        if view is None:
+            return checked_image(self, what, tensor).shape
+        shape = self.checked_shape(view)
+        self._check_view(what, shape, tensor.shape)
+        return shape
+
+    def _check_view(self, what: str, image: Shape, stored: Shape) -> None:
+        if len(image) != 4 or math.prod(image) != math.prod(stored) or image[-1] != stored[-1]:
+            raise self.refusal(f"{what} cannot be both {image} and {stored}; keep its size and its last axis")
+
+    def _channel_tensor(self, what: str, value: Any) -> Tensor | None:
+        channels = self.filter_shape[0]
+        if value is not None and self.checked_tensor(what, value).shape not in ((1,), (channels,)):
+            raise self.refusal(f"{what} is {value!r}, but must have the shape (1,) or ({channels},)")
+        return value
+
+    def _shift(self, what: str, value: Any) -> tuple[Tensor | None, int | None]:
+        if value is None or isinstance(value, Tensor):
+            return self._channel_tensor(what, value), None
+        return None, self.checked_integer(what, value, 0)
+
+    def _checked_pad_value(self, value: Any) -> Tensor | int:
+        value, held = self.checked_operand("pad_value", value), self.input.dtype
+        low, high = (value, value) if isinstance(value, int) else (value.dtype.low, value.dtype.high)
+        if low < held.low or high > held.high or (isinstance(value, Tensor) and value.length != 1):
+            raise self.refusal(f"pad_value must be one value of the input's type, {held}, not {value!r}")
+        return value
+
+    def attribute(
+        self,
+        cshamt_mul: int | None = None,
+        cshamt_sum: int | None = None,
+        cshamt_out: int | None = None,
+        par_ich: int | None = None,
+        par_och: int | None = None,
+        par_col: int | None = None,
+        par_row: int | None = None,
+        concur_och: int | None = None,
+        stationary: str | None = None,
+        input_ram_size: int | None = None,
+        filter_ram_size: int | None = None,
+        bias_ram_size: int | None = None,
+        scale_ram_size: int | None = None,
+        vshamt_mul_ram_size: int | None = None,
+        vshamt_sum_ram_size: int | None = None,
+        vshamt_out_ram_size: int | None = None,
+        out_ram_size: int | None = None,
+        disable_keep_input: bool | None = None,
+    ) -> None:
+        """Change shifts and knobs; None leaves one alone. The planner makes the choices from `concur_och` on."""
+        if cshamt_mul is not None:
+            self.cshamt_mul = self.checked_integer("cshamt_mul", cshamt_mul, 0)
+        if cshamt_sum is not None:
+            self.cshamt_sum = self.checked_integer("cshamt_sum", cshamt_sum, 0)
+        if cshamt_out is not None:
+            self.cshamt_out = self.checked_integer("cshamt_out", cshamt_out, 0)
+        if par_ich is not None:
+            self.par_ich = self.checked_lanes("par_ich", par_ich)
+            for tensor in self.input, self.filter:
+                tensor.request_alignment(self.par_ich)
+        if par_och is not None:
+            self.par_och = self.checked_lanes("par_och", par_och)
+            for tensor in self, *self.channel_tensors().values():
+                tensor.request_alignment(self.par_och)
+        if par_col is not None:
+            self.par_col = self.checked_integer("par_col", par_col, 1)
+        if par_row is not None:
+            self.par_row = self.checked_integer("par_row", par_row, 1)
+        if stationary not in (None, "filter", "weight", "input", "act", "right", "left"):
+            raise self.refusal(f"stationary must be 'filter' or 'input' ('right' or 'left'), not {stationary!r}")
+
+    def arguments(self) -> dict[str, Any]:
+        return self.shared_arguments() | {
+            name: getattr(self, name)
+            for name in (
+                *("input", "filter", "strides", "padding", "par_ich", "par_och", "par_col", "par_row"),
+                *("input_shape", "filter_shape", "out_shape", "pad_value"),
+            )
+        }
+
+    def shared_arguments(self) -> dict[str, Any]:
+        """The arguments that matmul has too."""
+        names = "bias", "scale", "asymmetric_clip", "dtype", "mul_dtype", "sum_dtype", "name"
+        return {name: getattr(self, name) for name in names} | {
+            "rshift_mul": self.rshift_mul or self.cshamt_mul,
+            "rshift_sum": self.rshift_sum or self.cshamt_sum,
+            "rshift_out": self.rshift_out or self.cshamt_out,
+            "act_func": None if self.act_func is None else type(self.act_func),
+        }
+
+    def channel_tensors(self) -> dict[str, Tensor]:
+        return {name: getattr(self, name) for name in CHANNEL_OPERANDS if getattr(self, name) is not None}
+
+    def channel_operand(self, name: str) -> Tensor | int:
+        """The tensor, or the number that stands in for an absent one."""
+        return getattr(self, name) or int(name == "scale")
+
+    @property
+    def terms_per_sum(self) -> int:
+        return math.prod(self.filter_shape[1:])
+
+    @property
+    def macs(self) -> int:
+        return self.length * self.terms_per_sum
+
+    @property
+    def requested_multipliers(self) -> int:
+        return math.prod(self.window.size) * self.par_ich * self.par_och * self.par_col * self.par_row
+
+    @property
+    def has_plain_products(self) -> bool:
+        """Whether a product is just x * w."""
+        x, w = self.input.dtype, self.filter.dtype
+        corners = [a * b for a in (x.low, x.high) for b in (w.low, w.high)]
+        fits = self.mul_dtype is None or (self.mul_dtype.low <= min(corners) and max(corners) <= self.mul_dtype.high)
+        return fits and self.rshift_mul is None and not self.cshamt_mul
+
+    # The three formulas below are the meaning of the operator, in `eval` and in the hardware.
+
+    def product(self, x: Expr, w: Expr, rshift_mul: Expr, term: Term) -> Expr:
+        if self.has_plain_products:
+            return x * w
+        return shift_up(wrap(x * w, self.mul_dtype), rshift_mul + term(self.cshamt_mul or 0))
+
+    def requantize(self, total: Expr, channel: dict[str, Expr], term: Term) -> Expr:
+        """From the sum of products, wrapped to `sum_dtype`, to the saturated result."""
+        total = shift_up(total, channel["rshift_sum"] + term(self.cshamt_sum or 0))
+        sum_point = self.input.dtype.point + self.filter.dtype.point
+        bias_point = self.bias.dtype.point if self.bias else 0
+        point = max(sum_point, bias_point)
+        biased = move_point(total, sum_point, point) + move_point(channel["bias"], bias_point, point)
+        point += self.scale.dtype.point if self.scale else 0
+        scaled = move_point(biased * channel["scale"], point, self.dtype.point)
+        shifted = shift_away(scaled, channel["rshift_out"] + term(self.cshamt_out or 0))
+        return self.saturate(shifted, term, self.asymmetric_clip)
+
+    def activate(self, x: Expr, term: Term) -> Expr:
+        if self.act_func is None:
+            return x
+        return self.act_func.result(lambda operand: x if operand is self else term(operand))
+
+    def compute(self, values: Values) -> np.ndarray:
+        image = values[self.input]
+        if image.shape == self.input.shape:
+            image = image.reshape(self.input_shape)
+        elif self.input_shape != self.input.shape:
+            image = image.reshape(-1, *self.input_shape[1:])
+        sums = np.concatenate([self._sums(rows, values) for rows in self._unfolded(image, values)])
+
+        def finish(term: Term) -> Expr:
+            channel = {name: term(self.channel_operand(name)) for name in CHANNEL_OPERANDS}
+            return self.activate(self.requantize(wrap(term(sums), self.sum_dtype), channel, term), term)
+
+        return run_formula(finish, values).reshape(-1, *self.shape[1:])
+
+    def _unfolded(self, image: np.ndarray, values: Values) -> Iterator[np.ndarray]:
+        """Blocks with a row for each output pixel, which holds that pixel's window."""
+        fill = self.pad_value if isinstance(self.pad_value, int) else values[self.pad_value].item()
+        if self.input.dtype.width < 32:
+            image = image.astype(np.int16 if self.input.dtype.width < 16 else np.int32)
+        images = max(1, _BLOCK_ELEMENTS // (math.prod(self.window.out) * self.terms_per_sum))
+        for first in range(0, len(image), images):
+            taps = list(self.window.taps(image[first : first + images], fill))
+            yield np.concatenate(taps, axis=3).reshape(-1, self.terms_per_sum)
+
+    def _sums(self, rows: np.ndarray, values: Values) -> np.ndarray:
+        weights = values[self.filter].reshape(-1, self.terms_per_sum)
+        if self.has_plain_products:
+            return exact_matmul(rows, weights.T)
+        block = max(1, _BLOCK_ELEMENTS // weights.size)
+        return np.concatenate(
+            [self._sums_by_formula(rows[i : i + block], weights, values) for i in range(0, len(rows), block)]
+        )
+
+    def _sums_by_formula(self, rows: np.ndarray, weights: np.ndarray, values: Values) -> np.ndarray:
+        x, shift = rows[:, :, None], self.channel_operand("rshift_mul")
+        products = run_formula(lambda term: self.product(term(x), term(weights.T), term(shift), term), values)
+        return exact_sum(products, (1,))

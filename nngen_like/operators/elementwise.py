@@ -1,0 +1,68 @@
+"""Operators that compute each element on its own. Each is one formula, for both `eval` and the hardware."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import DType
+from ..formula import Expr, move_point, wrap
+from .tensor import LaneOperator, Shape, Tensor, Term, Values, run_formula
+
+
+def point_of(operand: Tensor | int) -> int:
+    return operand.dtype.point if isinstance(operand, Tensor) else 0
+
+
+class Elementwise(LaneOperator):
+    """Operands broadcast as in NumPy, and the result wraps to the dtype."""
+
+    def __init__(self, dtype: DType | None, name: str | None, par: int, **operands: Any) -> None:
+        super().__init__(name)
+        for key, value in operands.items():
+            if isinstance(value, list | tuple) and key == "arg":
+                setattr(self, key, tuple(self.checked_operand(f"each of {key}", each) for each in value))
+            else:
+                setattr(self, key, self.checked_operand(key, value))
+        self.shape = self.result_shape()
+        self.dtype = self.result_dtype(dtype)
+        self.attribute(par=self.checked_lanes("par", par))
+
+    def result_shape(self) -> Shape:
+        if not self.args:
+            raise self.refusal("at least one operand must be a tensor")
+        try:
+            return np.broadcast_shapes(*(arg.shape for arg in self.args))
+        except ValueError:
+            operands = " and ".join(map(repr, self.args))
+            raise self.refusal(f"the shapes of {operands} do not broadcast; reshape one of them") from None
+
+    def formula(self, term: Term) -> Expr:
+        """The exact result, before it wraps."""
+        raise NotImplementedError
+
+    def result(self, term: Term) -> Expr:
+        return wrap(self.formula(term), self.dtype)
+
+    def compute(self, values: Values) -> np.ndarray:
+        return run_formula(self.result, values)
+
+    def aligned(self, term: Term, *operands: Tensor | int) -> tuple[list[Expr], int]:
+        """The operands with one number of fraction bits, and that number."""
+        point = max(map(point_of, operands))
+        return [move_point(term(operand), point_of(operand), point) for operand in operands], point
+
+    def from_point(self, x: Expr, point: int) -> Expr:
+        return move_point(x, point, self.dtype.point)
+
+
+class Binary(Elementwise):
+    operand_names = ("x", "y")
+    x: Tensor | int
+    y: Tensor | int
+
+    def __init__(
+        self, x: Tensor | int, y: Tensor | int, dtype: DType | None = None, name: str | None = None, par: int = 1
+    ) -> None:
+        super().__init__(dtype, name, par, x=x, y=y)

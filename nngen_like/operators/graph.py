@@ -1,0 +1,92 @@
+"""Walking a graph, and running its integer model."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from .storage import Storage, placeholder
+from .tensor import Operator, Tensor
+
+
+def as_tensors(objs: Any) -> list[Tensor]:
+    """A tensor, or a list or dict of them, as a list."""
+    objs = objs.values() if isinstance(objs, Mapping) else objs
+    tensors = list(objs) if isinstance(objs, Iterable) else [objs]
+    if not tensors or not all(isinstance(tensor, Tensor) for tensor in tensors):
+        raise InputError(f"expected the network's outputs, as a tensor or a list of tensors, not {objs!r}")
+    return tensors
+
+
+def walk(outputs: Iterable[Tensor]) -> list[Tensor]:
+    """Every tensor that the outputs depend on: storage, then operators, each in the order of creation."""
+    seen: set[Tensor] = set()
+    stack = list(outputs)
+    while stack:
+        tensor = stack.pop()
+        if tensor not in seen:
+            seen.add(tensor)
+            stack.extend(tensor.args)
+    tensors = sorted(seen, key=lambda tensor: (isinstance(tensor, Operator), tensor.serial))
+    names = Counter(tensor.name for tensor in tensors if isinstance(tensor, placeholder) and tensor.name is not None)
+    for name, count in names.items():
+        if count > 1:
+            raise InputError(f"{count} inputs are named {name!r}; give each placeholder its own name")
+    return tensors
+
+
+def consumers(tensors: Iterable[Tensor]) -> dict[Tensor, list[Tensor]]:
+    """The operators that read each tensor, each once."""
+    readers: dict[Tensor, list[Tensor]] = {tensor: [] for tensor in tensors}
+    for tensor in readers:
+        for arg in dict.fromkeys(tensor.args):
+            readers[arg].append(tensor)
+    return readers
+
+
+def fed_value(tensor: Storage, value: Any) -> np.ndarray:
+    """The integers of a stored tensor. A placeholder may be fed any number of samples along its first axis."""
+    array = tensor.integers(value)
+    if array.ndim == 0 and tensor.length == 1:
+        return array.reshape(tensor.shape)
+    batched = isinstance(tensor, placeholder) and array.ndim == len(tensor.shape) and array.size > 0
+    if array.shape[batched:] != tensor.shape[batched:]:
+        raise tensor.refusal(f"it was fed the shape {array.shape}; reshape or transpose the data to {tensor.shape}")
+    return array
+
+
+def evaluate(outputs: Iterable[Tensor], feeds: Mapping[Tensor, Any]) -> list[np.ndarray]:
+    """The integer model. Stored tensors that `feeds` lacks use their own values."""
+    outputs = list(outputs)
+    tensors = walk(outputs)
+    uses = Counter([*outputs, *(arg for tensor in tensors for arg in tensor.args)])
+    values: dict[Tensor, np.ndarray] = {}
+    for tensor in tensors:
+        if isinstance(tensor, Storage):
+            values[tensor] = fed_value(tensor, feeds.get(tensor))
+            continue
+        assert isinstance(tensor, Operator)
+        values[tensor] = tensor.compute(values).astype(object if _is_huge(tensor) else np.int64, copy=False)
+        for arg in tensor.args:
+            uses[arg] -= 1
+            if not uses[arg]:
+                del values[arg]
+    return [np.array(values[tensor], np.uint64 if _is_huge(tensor) else np.int64) for tensor in outputs]
+
+
+def _is_huge(tensor: Tensor) -> bool:
+    return tensor.dtype.high >= 1 << 63
+
+
+def feeds_by_name(tensors: Iterable[Tensor], named: Mapping[str, Any]) -> dict[Tensor, Any]:
+    return {t: named[t.name] for t in tensors if isinstance(t, Storage) and t.name is not None and t.name in named}
+
+
+def eval(objs: Any, /, **input_dict: Any) -> list[np.ndarray]:
+    """Run the integer model that the hardware equals bit for bit. A keyword feeds the stored tensor of that name."""
+    outputs = as_tensors(objs)
+    return evaluate(outputs, feeds_by_name(walk(outputs), input_dict))

@@ -1,0 +1,184 @@
+"""The base classes of the graph."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..bits import is_power_of_two
+from ..dtypes import DType, int32
+from ..errors import InputError
+from ..formula import Expr, evaluate_on, maximum, minimum
+from ..placement import Placement
+
+Shape = tuple[int, ...]
+Term = Callable[[Any], Expr]
+"""Makes a formula's term of an operand: a tensor, or a Python integer."""
+Values = Mapping["Tensor", np.ndarray]
+
+_serials = itertools.count()
+
+
+class Tensor:
+    """A node of the graph. Constructor arguments are kept as attributes of the same names."""
+
+    shape: Shape
+    dtype: DType
+
+    def __init__(self, name: str | None) -> None:
+        self.name = name
+        self.serial = next(_serials)
+        self.scale_factor: float = 1.0
+        self.layout: tuple[str, ...] | None = None
+        self.perm: tuple[int, ...] | None = None
+        self.output_chainable = True
+        self.requested_alignment = 1
+        # Generation fills these in.
+        self.placement: Placement | None = None
+        self.word_alignment: int | None = None
+        self.default_global_addr = 0
+        if name is not None and not isinstance(name, str):
+            raise InputError(f"{type(self).__name__}: a name is text, not {name!r}; check the order of the arguments")
+
+    def __repr__(self) -> str:
+        name = "" if self.name is None else f" {self.name!r}"
+        details = f" {self.shape}" if hasattr(self, "shape") else ""
+        return f"{type(self).__name__}{name}{details}"
+
+    @property
+    def args(self) -> tuple[Tensor, ...]:
+        return ()
+
+    @property
+    def length(self) -> int:
+        return math.prod(self.shape)
+
+    size = length
+
+    @property
+    def reversed_perm(self) -> list[int] | None:
+        return None if self.perm is None else [self.perm.index(axis) for axis in range(len(self.perm))]
+
+    @property
+    def addr(self) -> int:
+        """The default byte address; -1 before generation, and for a result that never reaches memory."""
+        return -1 if self.placement is None else self.placement.address
+
+    @property
+    def aligned_shape(self) -> list[int]:
+        return list(self._placed().aligned_shape)
+
+    @property
+    def aligned_length(self) -> int:
+        return math.prod(self.aligned_shape)
+
+    @property
+    def memory_size(self) -> int:
+        return self._placed().size
+
+    def get_word_alignment(self) -> int:
+        self._placed()
+        assert self.word_alignment is not None
+        return self.word_alignment
+
+    def _placed(self) -> Placement:
+        if self.placement is None:
+            raise self.refusal("its layout depends on the bus width; call to_verilog or to_veriloggen first")
+        return self.placement
+
+    def request_alignment(self, elements: int) -> None:
+        """Pad the last axis to a multiple of `elements`, a power of two."""
+        self.requested_alignment = max(self.requested_alignment, elements)
+
+    def arguments(self) -> dict[str, Any]:
+        """Keyword arguments that build this node again."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def refusal(self, reason: str) -> InputError:
+        return InputError(f"{self!r}: {reason}")
+
+    def checked_integer(self, what: str, value: Any, least: int | None = None) -> int:
+        if not isinstance(value, Integral) or (least is not None and int(value) < least):
+            raise self.refusal(f"{what} must be an integer{'' if least is None else f' >= {least}'}, not {value!r}")
+        return int(value)
+
+    def checked_lanes(self, what: str, value: Any) -> int:
+        if not isinstance(value, Integral) or not is_power_of_two(int(value)):
+            raise self.refusal(f"{what} must be a power of two (1, 2, 4, 8, ...), not {value!r}")
+        return int(value)
+
+    def checked_shape(self, shape: Any) -> Shape:
+        sizes = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+        return tuple(self.checked_integer(f"each size in the shape {shape!r}", size, 1) for size in sizes) or (1,)
+
+    def checked_dtype(self, what: str, dtype: Any) -> DType:
+        if not isinstance(dtype, DType):
+            raise self.refusal(f"{what} must be a type such as ng.int8 or ng.dtype_int(12), not {dtype!r}")
+        return dtype
+
+    def optional_dtype(self, what: str, dtype: Any) -> DType | None:
+        return None if dtype is None else self.checked_dtype(what, dtype)
+
+    def checked_tensor(self, what: str, value: Any) -> Tensor:
+        if not isinstance(value, Tensor):
+            raise self.refusal(f"{what} must be a tensor, not {type(value).__name__}; wrap data in ng.constant(...)")
+        return value
+
+    def checked_operand(self, what: str, value: Any, least: int | None = None) -> Tensor | int:
+        """A tensor or a Python integer."""
+        if isinstance(value, float | np.floating | Integral):
+            return self.checked_integer(what, value, least)
+        return self.checked_tensor(what, value)
+
+
+class Operator(Tensor):
+    """A tensor computed from others."""
+
+    operand_names: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def args(self) -> tuple[Tensor, ...]:
+        found: list[Any] = []
+        for name in self.operand_names:
+            operand = getattr(self, name)
+            found.extend(operand if isinstance(operand, tuple) else [operand])
+        return tuple(operand for operand in found if isinstance(operand, Tensor))
+
+    def result_dtype(self, dtype: DType | None) -> DType:
+        """The given type, or else the widest of the operands'."""
+        if dtype is not None:
+            return self.checked_dtype("dtype", dtype)
+        types = [arg.dtype for arg in self.args] or [int32]
+        return DType(max(t.width for t in types), any(t.signed for t in types), max(t.point for t in types))
+
+    def compute(self, values: Values) -> np.ndarray:
+        """The integer meaning, given the operands' values."""
+        raise NotImplementedError
+
+    def saturate(self, x: Expr, term: Term, asymmetric: bool) -> Expr:
+        low = self.dtype.low if asymmetric or not self.dtype.signed else -self.dtype.high
+        return maximum(minimum(x, term(self.dtype.high)), term(low))
+
+
+class LaneOperator(Operator):
+    """An operator with the `par` knob."""
+
+    par: int
+
+    def attribute(self, par: int | None = None) -> None:
+        """Change knobs; None leaves one alone. No knob changes a value."""
+        if par is not None:
+            self.par = self.checked_lanes("par", par)
+            for tensor in (self, *self.args):
+                tensor.request_alignment(self.par)
+
+
+def run_formula(build: Callable[[Term], Expr], values: Values) -> np.ndarray:
+    """Evaluate a formula whose terms are tensors, arrays and integers."""
+    return evaluate_on(lambda term: build(lambda x: term(values[x] if isinstance(x, Tensor) else x)))
