@@ -100,8 +100,10 @@ class avg_pool(Pool):
         largest = taps * max(-element.low, element.high)
         if self.sum_dtype is not None and element.signed and not self.sum_dtype.signed:
             largest = self.sum_dtype.high
-        mean = divide_rounding(wrap(x, self.sum_dtype), taps, largest, term)
-        return wrap(move_point(mean, element.point, self.dtype.point), self.dtype)
+        point = max(element.point, self.dtype.point)  # a result with more fraction bits gets them from the division
+        total = move_point(wrap(x, self.sum_dtype), element.point, point)
+        mean = divide_rounding(total, taps, largest << (point - element.point), term)
+        return wrap(move_point(mean, point, self.dtype.point), self.dtype)
 
     def compute(self, values: Values) -> np.ndarray:
         total = exact_sum(np.stack(self._taps(values)), (0,))
