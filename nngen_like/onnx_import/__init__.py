@@ -1,0 +1,8 @@
+"""From an ONNX file to a graph whose weights are still floats."""
+
+from .convert import FloatModel
+from .driver import import_model
+from .load import load_model
+from .reference import run_original
+
+__all__ = ["FloatModel", "import_model", "load_model", "run_original"]

@@ -1,0 +1,102 @@
+"""The graph under construction: which tensor holds each ONNX value, and in what layout."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..boundary import Arrangement, Shape
+from ..dtypes import DType
+from ..operators import placeholder, reshape, transpose, variable
+from ..operators.tensor import Tensor
+from .graph import Graph, Unsupported
+from .layout import Layout
+
+_MOST_AXES_TO_SEARCH = 6
+
+
+@dataclass(frozen=True)
+class View:
+    """An ONNX value. A `source` that is a name is an input or a constant, which can be stored in any order."""
+
+    source: Tensor | str
+    layout: Layout
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> View:
+        return cls(tensor, Layout.row_major(tensor.shape))
+
+    @property
+    def shape(self) -> Shape:
+        return self.layout.shape
+
+    def reshaped(self, shape: Sequence[int]) -> View:
+        return View(self.source, self.layout.reshaped(tuple(shape)))
+
+    def stored_order(self) -> tuple[int, ...] | None:
+        """The transpose of the value that is its tensor, if there is one."""
+        if isinstance(self.source, Tensor) and len(self.shape) == len(self.source.shape) <= _MOST_AXES_TO_SEARCH:
+            stored = Layout.row_major(self.source.shape)
+            orders = itertools.permutations(range(len(self.shape)))
+            return next((order for order in orders if self.layout.transposed(order) == stored), None)
+        return None
+
+
+class Builder:
+    def __init__(self, graph: Graph, activation_type: DType, weight_type: DType) -> None:
+        self.graph, self.activation_type, self.weight_type = graph, activation_type, weight_type
+        self.views: dict[str, View] = {}
+        self.inputs: dict[str, tuple[placeholder, Arrangement]] = {}
+        self._tensors: dict[View, Tensor] = {}
+
+    def view(self, name: str) -> View:
+        return self.views.get(name) or View(name, Layout.row_major(self.graph.shapes[name]))
+
+    def constant(self, name: str, role: str) -> np.ndarray:
+        if name not in self.graph.constants:
+            raise Unsupported(f"its {role} {name!r} must be a constant, but depends on an input")
+        value = self.graph.constants[name].astype(np.float64)
+        if not np.isfinite(value).all():
+            raise Unsupported(f"its {role} {name!r} holds NaN or infinity")
+        return value
+
+    def variable(self, name: str, dtype: DType, value: np.ndarray) -> variable:
+        tensor = variable(dtype, value.shape, name)
+        tensor.set_value(value.astype(np.float32))
+        return tensor
+
+    def transposed(self, view: View, perm: Sequence[int]) -> View:
+        layout = view.layout.transposed(perm)
+        return self.transposed(View.of(self.tensor(view)), perm) if layout is None else View(view.source, layout)
+
+    def tensor(self, view: View) -> Tensor:
+        """A tensor with the view's shape and order. Only this adds operators that move elements."""
+        view = view.reshaped(view.shape or (1,))
+        if view not in self._tensors:
+            self._tensors[view] = self._arranged(view.source, view.layout.arrangement())
+        return self._tensors[view]
+
+    def _arranged(self, source: Tensor | str, arrangement: Arrangement) -> Tensor:
+        if isinstance(source, Tensor):
+            return _moved(source, arrangement)
+        if source in self.graph.constants:
+            return self.variable(source, self.activation_type, arrangement.apply(self.constant(source, "operand")))
+        if source not in self.inputs:  # the host stores an input in the order that its first reader wants
+            self.inputs[source] = placeholder(self.activation_type, arrangement.shape, source), arrangement
+            return self.inputs[source][0]
+        stored, first = self.inputs[source]
+        return _moved(_moved(stored, first.undone(self.graph.shapes[source])), arrangement)
+
+
+def _moved(tensor: Tensor, arrangement: Arrangement) -> Tensor:
+    if len(arrangement.perm) > 1:
+        # The leading axis lets the software models run many samples at once.
+        tensor = transpose(_reshaped(tensor, (1, *arrangement.split)), (0, *(axis + 1 for axis in arrangement.perm)))
+    return _reshaped(tensor, arrangement.shape)
+
+
+def _reshaped(tensor: Tensor, shape: Shape) -> Tensor:
+    return tensor if tensor.shape == shape else reshape(tensor, shape)

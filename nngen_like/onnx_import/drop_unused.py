@@ -1,0 +1,16 @@
+"""Remove the nodes, and the optional results of nodes, that no output depends on."""
+
+from __future__ import annotations
+
+from .graph import Graph
+
+
+def drop_unused(graph: Graph) -> None:
+    needed = set(graph.outputs)
+    for node in reversed(list(graph.nodes)):
+        if needed.isdisjoint(node.outputs):
+            graph.nodes.remove(node)
+        else:
+            needed.update(filter(None, node.inputs))
+            if node.op_type in ("Dropout", "MaxPool"):  # on other operators, extra outputs change the meaning
+                node.outputs[1:] = [name for name in node.outputs[1:] if name in needed]

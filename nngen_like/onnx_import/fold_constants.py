@@ -1,0 +1,66 @@
+"""Find every value's shape, and compute the nodes that depend only on constants and shapes.
+
+The two go together, because a Reshape's shape is often arithmetic on the shape of an earlier value.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from .graph import Graph, Node
+
+_READS_ONLY_SHAPE = ("Shape", "Size")
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
+_LARGEST_SHAPE_OPERAND = 64  # elements; shape inference needs the values of axes and sizes, not of weights
+
+
+def fold_constants(graph: Graph) -> None:
+    for node in list(graph.nodes):
+        operands = [name for name in node.inputs if name]
+        if not all(name in graph.shapes for name in operands):
+            continue  # an earlier node is at fault
+        is_constant = node.op_type in _READS_ONLY_SHAPE or all(name in graph.constants for name in operands)
+        try:
+            if is_constant and not node.op_type.startswith(_RANDOM):
+                _evaluate(graph, node, operands)
+                graph.nodes.remove(node)
+            else:
+                _infer_shapes(graph, node, operands)
+        except Exception as error:  # onnx's operators raise whatever NumPy does
+            node.fault = " ".join(str(error).split()) or type(error).__name__
+
+
+def _evaluate(graph: Graph, node: Node, operands: list[str]) -> None:
+    feeds = {
+        name: graph.constants.get(name, np.broadcast_to(np.zeros((), graph.types[name]), graph.shapes[name]))
+        for name in operands
+    }
+    names = [name for name in node.outputs if name]
+    inputs, outputs = ([helper.make_empty_tensor_value_info(name) for name in each] for each in (feeds, names))
+    evaluator = ReferenceEvaluator(helper.make_graph([node.proto], "fold", inputs, outputs), opsets=graph.opsets)
+    for name, value in zip(names, evaluator.run(None, feeds), strict=True):
+        graph.add_constant(name, np.asarray(value))
+
+
+def _infer_shapes(graph: Graph, node: Node, operands: list[str]) -> None:
+    types = {
+        name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(graph.types[name]), graph.shapes[name])
+        for name in operands
+    }
+    data = {
+        name: numpy_helper.from_array(graph.constants[name], name)
+        for name in operands
+        if name in graph.constants and graph.constants[name].size <= _LARGEST_SHAPE_OPERAND
+    }
+    schema = onnx.defs.get_schema(node.op_type, graph.opsets[""])
+    opsets = [helper.make_opsetid(*opset) for opset in graph.opsets.items()]
+    found = onnx.shape_inference.infer_node_outputs(schema, node.proto, types, data, opset_imports=opsets)
+    for name in filter(None, node.outputs):
+        tensor = found.get(name, onnx.TypeProto()).tensor_type
+        shape = tuple(dim.dim_value for dim in tensor.shape.dim)
+        if not tensor.HasField("shape") or min(shape, default=1) < 1:
+            raise ValueError(f"its result {name!r} is empty, or has a shape that depends on the data")
+        graph.shapes[name], graph.types[name] = shape, helper.tensor_dtype_to_np_dtype(tensor.elem_type)

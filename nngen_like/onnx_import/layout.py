@@ -1,0 +1,73 @@
+"""Where the elements of an ONNX value lie in the tensor that holds them.
+
+The hardware works on NHWC and ONNX on NCHW, and exporters add transposes of their own. So a Reshape or a
+Transpose only changes a layout, and elements move when an operator needs them in an order that they are not in.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..boundary import Arrangement, Shape
+
+Run = tuple[int, int]
+"""A count of elements, and the distance between them in the tensor."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Nested loops over `runs`, outermost first, visit the value's elements in row-major order."""
+
+    shape: Shape
+    runs: tuple[Run, ...]
+
+    @classmethod
+    def row_major(cls, shape: Shape) -> Layout:
+        return cls(shape, _merged([(math.prod(shape), 1)]))
+
+    @property
+    def is_row_major(self) -> bool:
+        return len(self.runs) <= 1
+
+    def reshaped(self, shape: Shape) -> Layout:
+        return Layout(shape, self.runs)
+
+    def transposed(self, perm: Sequence[int]) -> Layout | None:
+        """None where a reshape has cut across the runs, so that the elements must move first."""
+        pending, axes = list(self.runs), []
+        for size in self.shape:
+            runs = []
+            while size > 1:
+                count, stride = pending.pop(0)
+                if size % count and count % size:
+                    return None
+                if count > size:
+                    pending.insert(0, (count // size, stride))
+                    count, stride = size, stride * (count // size)
+                runs.append((count, stride))
+                size //= count
+            axes.append(runs)
+        return Layout(tuple(self.shape[axis] for axis in perm), _merged(run for axis in perm for run in axes[axis]))
+
+    def arrangement(self) -> Arrangement:
+        """What makes the value of the tensor."""
+        stored = sorted(self.runs, key=lambda run: -run[1])
+        return Arrangement(tuple(count for count, _ in stored), tuple(map(stored.index, self.runs)), self.shape)
+
+    def positions(self) -> np.ndarray:
+        """For each element of the value, its row-major index in the tensor."""
+        return self.arrangement().apply(np.arange(math.prod(self.shape)))
+
+
+def _merged(runs: Iterable[Run]) -> tuple[Run, ...]:
+    merged: list[Run] = []
+    for count, stride in runs:
+        if merged and merged[-1][1] == count * stride:
+            merged[-1] = (merged[-1][0] * count, stride)
+        elif count > 1:
+            merged.append((count, stride))
+    return tuple(merged)
