@@ -21,4 +21,6 @@ from .dtypes import (
     uint64,
 )
 from .errors import InputError, SimulationError
+from .generate import export_ndarray, to_verilog, to_veriloggen
 from .operators import *  # noqa: F403
+from .simulation import simulate

@@ -13,7 +13,6 @@ from .expression import (
     nodes,
     port,
     rewrite,
-    substitute,
     where,
     wrap,
 )
@@ -37,7 +36,6 @@ __all__ = [
     "rewrite",
     "shift_away",
     "shift_up",
-    "substitute",
     "where",
     "wrap",
 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -190,9 +190,3 @@ def rewrite(root: Expr, change: Callable[[Expr], Expr]) -> Expr:
         details = [] if node.detail is None else [node.detail]
         new[node] = change(_BUILDERS[node.kind](*(new[arg] for arg in node.args), *details) if node.args else node)
     return new[root]
-
-
-def substitute(root: Expr, ports: Mapping[str, Expr]) -> Expr:
-    """Replace ports by expressions whose ranges are no wider."""
-    replaced = {node: ports.get(node.detail, node) for node in nodes(root) if node.kind == "port"}
-    return rewrite(root, lambda node: replaced.get(node, node))

@@ -202,8 +202,12 @@ class conv2d(Operator):
         return {name: getattr(self, name) for name in CHANNEL_OPERANDS if getattr(self, name) is not None}
 
     def channel_operand(self, name: str) -> Tensor | int:
-        """The tensor, or the number that stands in for an absent one."""
-        return getattr(self, name) or int(name == "scale")
+        return getattr(self, name) or self.neutral_operand(name)
+
+    @staticmethod
+    def neutral_operand(name: str) -> int:
+        """The number that stands in for an absent channel operand."""
+        return int(name == "scale")
 
     @property
     def terms_per_sum(self) -> int:

@@ -1,0 +1,100 @@
+"""The `config` dictionary of generation, checked."""
+
+from __future__ import annotations
+
+import difflib
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Integral
+from typing import Any
+
+from .accelerator import Ports
+from .errors import InputError
+
+NO_EFFECT = frozenset({
+    "default_datawidth", "req_fifo_addrwidth", "use_param_ram", "min_param_ram_len", "min_onchip_ram_capacity",
+    "max_parallel_ops", "onchip_ram_style", "param_ram_style", "map_ram_style", "onchip_ram_priority",
+    "fsm_as_module", "disable_stream_cache", "disable_control_cache", "dump_stream", "dump_stream_base",
+})  # fmt: skip
+"""NNgen's keys that tune parts which this engine does not have."""
+
+
+@dataclass(frozen=True)
+class Config:
+    ports: Ports = field(default_factory=Ports)
+    header0: int = 0
+    header1: int = 0
+    header2: int = 0
+    header3: int = 0
+    default_global_addr_offset: int = 0
+    offchipram_chunk_bytes: int = 64
+    measurable_main_fsm: bool = True
+    axi_coherent: bool = False
+    use_map_reg: bool = False
+    use_map_ram: bool = False
+    multipliers: int | None = None
+    input_buffer: int | None = None
+    weight_buffer: int | None = None
+    stage_buffer: int | None = None
+
+    @property
+    def bus_bits(self) -> int:
+        return self.ports.maxi_datawidth
+
+
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "maxi_datawidth": (32, 64, 128, 256, 512),
+    "saxi_datawidth": (32, 64),
+    "reset_polarity": ("low", "high"),
+}
+_RANGES = {"maxi_addrwidth": (12, 64), "saxi_addrwidth": (8, 64)}
+_POSITIVE = "offchipram_chunk_bytes", "multipliers", "input_buffer", "weight_buffer", "stage_buffer"
+
+
+def parse_config(options: Mapping[str, Any] | None) -> Config:
+    if options is not None and not isinstance(options, Mapping):
+        raise InputError(f"config must be a dict such as {{'maxi_datawidth': 64}}, not {options!r}")
+    port_defaults = {f.name: f.default for f in fields(Ports)}
+    defaults = port_defaults | {f.name: f.default for f in fields(Config) if f.name != "ports"}
+    chosen = {}
+    for key, value in (options or {}).items():
+        if key in defaults:
+            chosen[key] = _checked(key, value, defaults[key])
+        elif key not in NO_EFFECT:
+            near = difflib.get_close_matches(str(key), defaults, 1)
+            hint = f"; did you mean {near[0]!r}?" if near else ""
+            warnings.warn(f"unknown config key {key!r} is ignored{hint}", stacklevel=4)
+    ports = Ports(**{key: chosen.pop(key) for key in port_defaults if key in chosen})
+    config = Config(ports, **chosen)
+    for key in "offchipram_chunk_bytes", "default_global_addr_offset":
+        if getattr(config, key) % (config.bus_bits // 8):
+            raise InputError(f"config[{key!r}] must be a multiple of the bus's {config.bus_bits // 8} bytes")
+    for key in "header0", "header1", "header2", "header3", "default_global_addr_offset":
+        if getattr(config, key) >> ports.saxi_datawidth:
+            raise InputError(f"config[{key!r}] does not fit a register of {ports.saxi_datawidth} bits")
+    return config
+
+
+def _checked(key: str, value: Any, default: Any) -> Any:
+    def refusal(wanted: str) -> InputError:
+        return InputError(f"config[{key!r}] must be {wanted}, not {value!r}")
+
+    if key in _CHOICES:
+        if value not in _CHOICES[key]:
+            raise refusal(f"one of {', '.join(map(repr, _CHOICES[key]))}")
+        return type(default)(value)
+    if isinstance(default, bool):
+        if value not in (True, False):
+            raise refusal("True or False")
+        return bool(value)
+    if isinstance(default, str):
+        if not isinstance(value, str):
+            raise refusal("text")
+        return value
+    if value is None and default is None:
+        return None
+    low, high = _RANGES.get(key, (int(key in _POSITIVE), None))
+    if not isinstance(value, Integral) or int(value) < low or (high is not None and int(value) > high):
+        raise refusal(f"an integer of {low} or more" if high is None else f"an integer from {low} to {high}")
+    return int(value)

@@ -1,0 +1,106 @@
+"""NNgen's generation calls. This is the one place where generation changes tensors: it gives them their addresses."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import veriloggen as vg
+
+from .accelerator import Accelerator
+from .bits import round_up
+from .config import parse_config
+from .errors import InputError
+from .operators.graph import as_tensors, walk
+from .operators.storage import Storage, placeholder
+from .operators.tensor import Tensor
+from .scheduler import schedule
+from .scheduler.layout import Layout, word_alignment
+from .scheduler.plan import Plan
+from .summary import summary
+from .verilog import top_module, verilog_text
+
+
+@dataclass(frozen=True)
+class Design:
+    outputs: tuple[Tensor, ...]
+    plan: Plan
+    layout: Layout
+    module: vg.Module
+
+    @cached_property
+    def accelerator(self) -> Accelerator:
+        plan, layout = self.plan, self.layout
+        return Accelerator(
+            top=self.module.name,
+            verilog=verilog_text(self.module),
+            ports=plan.config.ports,
+            inputs=tuple(layout.placements[tensor] for tensor in layout.inputs),
+            outputs=tuple(layout.placements[tensor] for tensor in self.outputs),
+            parameters_address=layout.parameters_address,
+            scratch_address=plan.regions[0].address,
+            address_space=plan.address_space,
+            steps=tuple(job.name for job in plan.jobs),
+            multipliers=plan.multipliers,
+            macs=plan.macs,
+            predicted_cycles=plan.predicted_cycles,
+        )
+
+
+def generate(objs: Any, name: str, config: Mapping[str, Any] | None = None, silent: bool = True) -> Design:
+    outputs = as_tensors(objs)
+    plan, layout = schedule(outputs, parse_config(config))
+    module = top_module(plan, name)
+    for tensor, placement in layout.placements.items():
+        tensor.placement = placement
+        tensor.word_alignment = word_alignment(tensor, plan.config.bus_bits)
+        tensor.default_global_addr = plan.regions[layout.region_of.get(tensor, 0)].address
+    if not silent:
+        print(summary(plan, layout))
+    return Design(tuple(outputs), plan, layout, module)
+
+
+def to_veriloggen(objs: Any, name: str, config: Mapping[str, Any] | None = None, silent: bool = False) -> vg.Module:
+    """The accelerator for these outputs, as a Veriloggen module. Unless silent, prints its schedule and maps."""
+    return generate(objs, name, config, silent).module
+
+
+def to_verilog(
+    objs: Any,
+    name: str,
+    filename: str | PathLike[str] | None = None,
+    config: Mapping[str, Any] | None = None,
+    silent: bool = False,
+) -> str:
+    """The accelerator for these outputs, as Verilog text with every module. Also writes it to `filename`."""
+    text = generate(objs, name, config, silent).accelerator.verilog
+    if filename is not None:
+        Path(filename).write_text(text, encoding="ascii")
+    return text
+
+
+def export_ndarray(objs: Any, chunk_size: int = 64) -> np.ndarray:
+    """The bytes of all variables and constants, which belong at the lowest of their addresses."""
+    if chunk_size < 1:
+        raise InputError(f"chunk_size must be a positive number of bytes, not {chunk_size!r}")
+    weights = [t for t in walk(as_tensors(objs)) if isinstance(t, Storage) and not isinstance(t, placeholder)]
+    if unset := [tensor for tensor in weights if tensor.value is None]:
+        warnings.warn(f"exported as zeros, for want of set_value(...): {', '.join(map(repr, unset))}", stacklevel=2)
+    values = {t: np.zeros(t.shape, np.int64) if t.value is None else t.integers() for t in weights}
+    return parameter_bytes(values, chunk_size)
+
+
+def parameter_bytes(values: Mapping[Storage, np.ndarray], chunk_size: int = 1) -> np.ndarray:
+    first = min((tensor.addr for tensor in values), default=0)
+    end = max((tensor.addr + tensor.memory_size for tensor in values), default=0)
+    data = np.zeros(round_up(end - first, chunk_size), np.uint8)
+    for tensor, value in values.items():
+        assert tensor.placement is not None
+        data[tensor.addr - first :][: tensor.memory_size] = tensor.placement.pack(value)
+    return data

@@ -1,0 +1,155 @@
+"""Chooses how a convolution is cut: bands of pixels, blocks of output channels, parts of the reduction."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..bits import ceil_div, round_up
+from ..operators.tensor import Shape
+from .geometry import Geometry, reduction
+from .jobs import Convolution, Job
+from .loops import Box, footprint, tile_count, volume, whole
+from .timing import COMMAND_CYCLES, transfer_cycles
+from .vector_tiling import load_cycles, stage_size, vector_cycles
+
+_PARTIAL_SUM_ROWS = 512
+_REDUCTIONS_TRIED = 3
+_TRAFFIC_WEIGHT = 0.03  # among tilings that are as fast, prefer the one that reads less
+
+
+@dataclass(frozen=True)
+class DotTiling:
+    band: Shape  # images, rows and columns of the job's result
+    block: int  # output channels
+    part: Shape  # kernel rows, kernel columns and input channels
+    blocks_outside: bool  # keep a block's weights and load the bands again, not the reverse
+
+    def __str__(self) -> str:
+        band, part = ("x".join(map(str, sizes)) for sizes in (self.band, self.part))
+        return f"{band} pixels, {self.block} channels, {part} terms"
+
+
+def input_layout(convolution: Convolution, loops: Box, geometry: Geometry) -> tuple[Box, int, Shape]:
+    """The box of the input that the loops need, its size in the input buffer, and its pitches there.
+
+    For joined runs a row is padded until it starts in the bank after the one where the run above it ends.
+    """
+    box = footprint(convolution.indices, loops)
+    walk = reduction(tuple(map(len, loops[3:])), geometry.array_inputs)
+    pixel = len(box[3])
+    row = pixel * len(box[2])
+    row += (walk.run - row) % geometry.input_lanes if walk.joined else 0
+    image = row * len(box[1])
+    return box, round_up(image * len(box[0]), geometry.input_lanes), (image, row, pixel, 1)
+
+
+def smallest_input(job: Job, geometry: Geometry) -> int:
+    assert job.convolution is not None
+    *_, part = _parts(job.convolution, geometry)
+    return input_layout(job.convolution, _pixels(job, (1, 1, 1)) + whole(part), geometry)[1]
+
+
+def tile_dot_job(job: Job, geometry: Geometry) -> DotTiling:
+    assert job.convolution is not None
+    parts = list(_parts(job.convolution, geometry))
+    double_buffered = [p for p in parts if 2 * reduction(p, geometry.array_inputs).steps <= geometry.weight_capacity]
+    estimates = (list(_estimates(job, job.convolution, part, geometry)) for part in double_buffered or parts[-1:])
+    feasible = itertools.islice(filter(None, estimates), _REDUCTIONS_TRIED)
+    return min(itertools.chain.from_iterable(feasible), key=lambda estimate: estimate[0])[1]
+
+
+def _pixels(job: Job, band: Shape) -> Box:
+    """The convolution's pixels behind a band of the job's result."""
+    return footprint(job.operands[0].indices, whole((*band, 1, *job.window)))[:3]
+
+
+def _halves(size: int, multiple: int = 1) -> Iterator[int]:
+    """Ever smaller sizes, ending with `multiple` or less."""
+    yield size
+    while size > multiple:
+        size = round_up(ceil_div(size, 2), multiple)
+        yield size
+
+
+def _parts(convolution: Convolution, geometry: Geometry) -> Iterator[Shape]:
+    _, rows, columns, channels = convolution.operator.filter_shape
+    word = geometry.word(convolution.operator.filter.dtype)
+    sizes = itertools.chain(
+        ((size, columns, channels) for size in _halves(rows)),
+        ((1, size, channels) for size in _halves(columns)),
+        ((1, 1, size) for size in _halves(channels, word)),
+    )
+    return iter(dict.fromkeys(sizes))
+
+
+def _even_splits(size: int) -> list[int]:
+    """Sizes that cut into nearly equal pieces: every small one, then ever fewer."""
+    counts = {*range(1, 9), *(ceil_div(size, piece) for piece in (*range(1, 9), *_halves(size)))}
+    return sorted({ceil_div(size, count) for count in counts}, reverse=True)
+
+
+def _bands(space: Shape) -> Iterator[Shape]:
+    images, rows, columns = space
+    sizes = itertools.chain(
+        ((size, rows, columns) for size in _even_splits(images)),
+        ((1, size, columns) for size in _even_splits(rows)),
+        ((1, min(height, rows), size) for height in (8, 1) for size in _halves(columns)),
+    )
+    return iter(dict.fromkeys(sizes))
+
+
+def _blocks(job: Job, geometry: Geometry) -> list[int]:
+    """Multiples of a bus word, since results are written in whole words."""
+    channels, word = job.space[3], geometry.word(job.result.placement.dtype)
+    sizes = {*_halves(channels, math.lcm(word, geometry.array_outputs)), *_halves(channels, word)}
+    return [size for size in sorted(sizes, reverse=True) if 2 * size <= geometry.channel_capacity or size <= word]
+
+
+def _estimates(
+    job: Job, convolution: Convolution, part: Shape, geometry: Geometry
+) -> Iterator[tuple[float, DotTiling]]:
+    """Rough cycles for each tiling that fits."""
+    filters, *window = convolution.operator.filter_shape
+    parts, steps = tile_count(window, part), reduction(part, geometry.array_inputs).steps
+    drain = ceil_div(min(geometry.array_outputs, filters), geometry.requantizers)
+    weight_row = geometry.load_cycles(part[2], convolution.operator.filter.dtype, geometry.weight_lanes)
+    all_weights = filters * parts * part[0] * part[1] * weight_row
+    all_pixels = volume(_pixels(job, job.space[:3]))
+    blocks = _blocks(job, geometry)
+
+    for band in _bands(job.space[:3]):
+        pixels, bands = _pixels(job, band), tile_count(job.space[:3], band)
+        box, input_size, _ = input_layout(convolution, pixels + whole(part), geometry)
+        too_many_sums = parts > 1 and volume(pixels) * drain > _PARTIAL_SUM_ROWS and math.prod(band) > 1
+        if input_size > geometry.input_capacity or too_many_sums:
+            continue
+        input_row = geometry.load_cycles(part[2], convolution.input.dtype, geometry.input_lanes)
+        one_input = 3 * COMMAND_CYCLES + transfer_cycles(box, convolution.input.shape, input_row)
+        input_stays = parts * input_size <= geometry.input_capacity
+
+        for block in blocks:
+            tile = (*band, block, *job.window)
+            staged = stage_size(job, tile, geometry)
+            if staged > geometry.stage_capacity:
+                continue
+            block_count, per_block = ceil_div(filters, block), ceil_div(block, geometry.array_outputs)
+            groups = filters // block * per_block + ceil_div(filters % block, geometry.array_outputs)
+            per_group = max(all_pixels * max(steps, drain) + 2 * bands, bands * COMMAND_CYCLES)
+            one_output = vector_cycles(job, tile, geometry)
+            storing, other_operands = (bands * block_count * n for n in (one_output, load_cycles(job, tile, geometry)))
+
+            for blocks_outside in (False, True)[: 1 + (block_count > 1 and bands > 1)]:
+                kept = (per_block if blocks_outside else groups) * parts * steps <= geometry.weight_capacity
+                passes = groups if not input_stays else block_count if blocks_outside else 1
+                inputs = passes * bands * parts * one_input
+                loading = inputs + other_operands + all_weights * (1 if kept else bands)
+                computing = groups * parts * per_group
+                # A buffer too small for two tiles stops the array while it fills or empties.
+                computing += inputs if 2 * input_size > geometry.input_capacity else 0
+                computing += storing if 2 * staged > geometry.stage_capacity else 0
+                first_band_starved = max(all_weights - computing / bands, 0) / 2 if kept and bands > 1 else 0
+                cycles = max(computing + first_band_starved, loading, storing) + one_input + one_output
+                yield cycles + _TRAFFIC_WEIGHT * loading, DotTiling(band, block, part, blocks_outside)

@@ -1,0 +1,72 @@
+"""The scheduler's passes, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from ..config import Config
+from ..errors import InputError
+from ..operators.graph import walk
+from ..operators.tensor import Operator, Tensor
+from .descriptors import DESCRIPTORS
+from .dot_commands import DotCommands, dot_tiles
+from .dot_tiling import tile_dot_job
+from .fusion import fuse
+from .jobs import Job, JobBuilder
+from .layout import Layout, lay_out, row_length
+from .loops import tiles
+from .plan import JobReport, Plan
+from .program import encode
+from .sizing import size_engine
+from .timing import job_cycles
+from .transfers import Transfers
+from .vector_commands import VectorCommands
+from .vector_tiling import tile_vector_job
+
+
+def schedule(outputs: Sequence[Tensor], config: Config) -> tuple[Plan, Layout]:
+    """Needs no weight values, and changes no tensor."""
+    for tensor in outputs:
+        if not isinstance(tensor, Operator):
+            raise InputError(f"{tensor!r} is stored, not computed; give the results of operators as outputs")
+    tensors = walk(outputs)
+    fusion = fuse(tensors, outputs, partial(row_length, bus_bits=config.bus_bits))
+    layout = lay_out(tensors, outputs, fusion, config)
+    jobs = list(map(JobBuilder(fusion, layout).lower, fusion.groups))
+
+    transfers = Transfers(size_engine(jobs, config))
+    vector = VectorCommands(jobs, transfers)
+    dot = DotCommands(jobs, transfers) if any(job.convolution for job in jobs) else None
+    tilings = []
+    for transfers.job, job in enumerate(jobs):
+        tilings.append(_emit(job, transfers, vector, dot))
+
+    by_unit = {unit: [(c.job, c.fields) for c in transfers.commands if c.unit == unit] for unit in DESCRIPTORS}
+    plan = Plan(
+        config,
+        tuple(buffer.finished() for buffer in transfers.buffers.values()),
+        dot.array() if dot else None,
+        vector.unit(),
+        {unit: encode(unit, commands) for unit, commands in by_unit.items() if commands},
+        layout.regions,
+        layout.address_space,
+        tuple(
+            JobReport(job.name, job.kind, tiling, job.convolution.operator.macs if job.convolution else 0, cycles)
+            for job, tiling, cycles in zip(jobs, tilings, job_cycles(transfers.commands), strict=True)
+        ),
+    )
+    return plan, layout
+
+
+def _emit(job: Job, transfers: Transfers, vector: VectorCommands, dot: DotCommands | None) -> str:
+    """Record a job's commands, and describe its tiles."""
+    if job.convolution and dot:
+        tiling = tile_dot_job(job, transfers.geometry)
+        for loops in dot_tiles(job, tiling):
+            vector.emit_tile(job, loops, partial(dot.convolve, job.convolution, tiling))
+        return str(tiling)
+    tile = tile_vector_job(job, transfers.geometry)
+    for loops in tiles(job.space + job.window, tile):
+        vector.emit_tile(job, loops)
+    return "x".join(map(str, tile))

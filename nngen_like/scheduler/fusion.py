@@ -1,0 +1,136 @@
+"""Groups operators so that each group makes one pass over memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..operators.convolution import conv2d
+from ..operators.elementwise import Elementwise
+from ..operators.gather import Gathering
+from ..operators.graph import consumers
+from ..operators.movement import concat, reshape
+from ..operators.pooling import Pool
+from ..operators.tensor import Operator, Tensor
+
+_LARGEST_FUSED_POOL = 16  # a tile must hold at least one whole window of the convolution's results
+
+
+@dataclass(frozen=True)
+class Group:
+    """convolution -> gathering -> chain, any of which may be absent. Only `result` reaches memory."""
+
+    result: Operator
+    convolution: conv2d | None = None
+    gathering: Gathering | None = None
+    chain: tuple[Elementwise, ...] = ()
+
+    @property
+    def head(self) -> Operator | None:
+        """What feeds the chain on chip."""
+        return self.gathering or self.convolution
+
+    @property
+    def members(self) -> list[Operator]:
+        return [op for op in (self.convolution, self.gathering, *self.chain) if op is not None]
+
+
+@dataclass(frozen=True)
+class Fusion:
+    groups: tuple[Group, ...]
+    views: dict[Tensor, Tensor]  # results that are another tensor's bytes, and that tensor
+    joined: frozenset[Tensor]  # concatenations that their readers assemble while loading
+
+    def stored_operands(self, group: Group) -> list[Tensor]:
+        """The tensors whose memory a group reads."""
+        members = group.members
+        outside = (arg for op in members for arg in op.args if arg not in members)
+        parts = (part for arg in outside for part in (arg.args if arg in self.joined else (arg,)))
+        return [self.views.get(part, part) for part in parts]
+
+
+def fuse(tensors: Sequence[Tensor], outputs: Sequence[Tensor], row_length: Callable[[Tensor], int]) -> Fusion:
+    readers = consumers(tensors)
+    views = _views(tensors, outputs, row_length)
+    joined = frozenset(t for t in tensors if t not in outputs and _loads_join(t, readers[t]))
+    taken: set[Tensor] = {*views, *joined}
+
+    def private(tensor: Tensor, members: Sequence[Tensor]) -> bool:
+        free = tensor.output_chainable and tensor not in taken and tensor not in outputs
+        return free and all(reader in members for reader in readers[tensor])
+
+    groups = []
+    for tensor in reversed(tensors):
+        if isinstance(tensor, Operator) and tensor not in taken:
+            groups.append(_group(tensor, private))
+            taken.update(groups[-1].members)
+    return Fusion(tuple(reversed(groups)), views, joined)
+
+
+def _views(
+    tensors: Sequence[Tensor], outputs: Sequence[Tensor], row_length: Callable[[Tensor], int]
+) -> dict[Tensor, Tensor]:
+    """An output can be a view only of a temporary, which then moves into the output's memory."""
+    views: dict[Tensor, Tensor] = {}
+    pinned = {tensor for tensor in tensors if tensor in outputs or not isinstance(tensor, Operator)}
+    for tensor in tensors:
+        if not isinstance(tensor, reshape) or tensor.dtype != tensor.source.dtype:
+            continue
+        mine, theirs = ((t.shape[-1], row_length(t)) for t in (tensor, tensor.source))
+        owner = views.get(tensor.source, tensor.source)
+        same_bytes = mine == theirs or (mine[0] == mine[1] and theirs[0] == theirs[1])
+        if same_bytes and not (tensor in outputs and owner in pinned):
+            views[tensor] = owner
+            if tensor in outputs:
+                pinned.add(owner)
+    return views
+
+
+def _loads_join(tensor: Tensor, readers: Sequence[Tensor]) -> bool:
+    def as_image_only(reader: Tensor) -> bool:
+        once = reader.args.count(tensor) == 1
+        return isinstance(reader, conv2d) and reader.input is tensor and reader.input_shape == tensor.shape and once
+
+    return isinstance(tensor, concat) and tensor.dtype == tensor.source.dtype and all(map(as_image_only, readers))
+
+
+def _group(result: Operator, private: Callable[[Tensor, Sequence[Tensor]], bool]) -> Group:
+    chain = _chain(result, private)
+    head: Tensor | None = result
+    if chain:
+        leaves = (arg for op in chain for arg in op.args if _can_feed_chain(arg, result) and private(arg, chain))
+        head = max(leaves, key=lambda leaf: leaf.serial, default=None)
+    if isinstance(head, Gathering):
+        source = head.source
+        fused = isinstance(source, conv2d) and _pools_on_chip(head, source) and private(source, [head])
+        return Group(result, source if fused and isinstance(source, conv2d) else None, head, chain)
+    return Group(result, head if isinstance(head, conv2d) else None, None, chain)
+
+
+def _chain(result: Operator, private: Callable[[Tensor, Sequence[Tensor]], bool]) -> tuple[Elementwise, ...]:
+    if not isinstance(result, Elementwise):
+        return ()
+    chain, candidates = [result], set(result.args)
+    while candidates:  # latest first, so that a diamond's sides join before its top is judged
+        latest = max(candidates, key=lambda tensor: tensor.serial)
+        candidates.remove(latest)
+        if isinstance(latest, Elementwise) and private(latest, chain):
+            chain.append(latest)
+            candidates.update(latest.args)
+    return tuple(reversed(chain))
+
+
+def _can_feed_chain(tensor: Tensor, result: Tensor) -> bool:
+    if isinstance(tensor, conv2d):
+        is_matrix = tensor.image_shape[1:3] == (1, 1) and len(tensor.shape) == 2
+        return tensor.shape == result.shape and (is_matrix or tensor.shape == tensor.image_shape)
+    return isinstance(tensor, Gathering) and tensor.shape == result.shape
+
+
+def _pools_on_chip(pool: Gathering, convolution: conv2d) -> bool:
+    if not isinstance(pool, Pool) or convolution.shape != convolution.image_shape:
+        return False
+    window = pool.window
+    disjoint = window.size == window.strides and window.before == window.after == (0, 0)
+    return disjoint and math.prod(window.size) <= _LARGEST_FUSED_POOL

@@ -1,0 +1,73 @@
+"""The engine's lanes and capacities, and what follows from them for one layer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..bits import ceil_div, next_power_of_two, previous_power_of_two
+from ..dtypes import DType
+from ..operators.tensor import Shape
+from .jobs import Job
+
+
+class Reduction(NamedTuple):
+    """How the array walks a window: `runs` contiguous runs of `run` elements, in `steps` cycles."""
+
+    run: int
+    runs: int
+    joined: bool  # a step may finish one run and begin the next, so no lane idles between them
+    steps: int
+
+
+def reduction(window: Shape, lanes: int) -> Reduction:
+    rows, columns, channels = window
+    run = columns * channels
+    joined = rows > 1 and run > lanes and run % lanes != 0
+    return Reduction(run, rows, joined, ceil_div(rows * run, lanes) if joined else rows * ceil_div(run, lanes))
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Capacities count elements, but the weight buffer's counts words of the array."""
+
+    bus_bits: int
+    vector_lanes: int
+    array_inputs: int = 0
+    array_outputs: int = 0
+    requantizers: int = 0
+    input_capacity: int = 0
+    weight_capacity: int = 0
+    channel_capacity: int = 0
+    stage_capacity: int = 0
+
+    def word(self, dtype: DType) -> int:
+        """Elements in a bus word."""
+        return max(self.bus_bits // dtype.stored_width, 1)
+
+    def beats(self, elements: int, dtype: DType) -> int:
+        return ceil_div(elements * dtype.stored_width, self.bus_bits)
+
+    @property
+    def input_lanes(self) -> int:
+        return max(next_power_of_two(self.array_inputs), self.vector_lanes)
+
+    @property
+    def stage_lanes(self) -> int:
+        return max(self.vector_lanes, self.requantizers)
+
+    @property
+    def weight_lanes(self) -> int:
+        """Elements that the weight packer takes in a cycle."""
+        return previous_power_of_two(self.array_inputs)
+
+    def load_cycles(self, elements: int, dtype: DType, lanes: int) -> int:
+        """For one row, into a buffer that takes `lanes` elements a cycle."""
+        return max(self.beats(elements, dtype), ceil_div(elements, lanes))
+
+    def lanes_of(self, job: Job) -> int:
+        """Results a cycle. It is one where neighbouring results do not come from neighbouring elements."""
+        last = len(job.space) - 1
+        if all(operand.moves_with(last) in ([], [(len(operand.indices) - 1, 1)]) for operand in job.operands):
+            return min(self.vector_lanes, self.word(job.result.placement.dtype))
+        return 1

@@ -1,0 +1,57 @@
+"""Dependencies between commands, found from the memory that each reads and writes.
+
+Commands are recorded in an order that would be right if they ran one by one. Each then waits only for earlier
+commands that touch the same addresses, so the units overlap as far as they safely can, and cannot deadlock.
+"""
+
+from __future__ import annotations
+
+import bisect
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    memory: str
+    start: int
+    stop: int
+
+
+class _Stamps:
+    """For each address, the latest command that touched it. Numbers only grow."""
+
+    def __init__(self) -> None:
+        self._starts, self._numbers = [0], [0]
+
+    def latest(self, span: Span) -> int:
+        first, stop = bisect.bisect_right(self._starts, span.start) - 1, bisect.bisect_left(self._starts, span.stop)
+        return max(self._numbers[first:stop])
+
+    def stamp(self, span: Span, number: int) -> None:
+        first, stop = bisect.bisect_left(self._starts, span.start), bisect.bisect_right(self._starts, span.stop)
+        self._numbers[first:stop] = [number, self._numbers[stop - 1]]
+        self._starts[first:stop] = [span.start, span.stop]
+
+
+class Hazards:
+    def __init__(self) -> None:
+        self.counts: dict[str, int] = defaultdict(int)
+        self._reads: dict[str, dict[str, _Stamps]] = defaultdict(lambda: defaultdict(_Stamps))
+        self._writes: dict[str, dict[str, _Stamps]] = defaultdict(lambda: defaultdict(_Stamps))
+        self._waits: dict[str, dict[str, int]] = defaultdict(dict)
+
+    def record(self, event: str, reads: Iterable[Span], writes: Iterable[Span]) -> dict[str, int]:
+        """Add a command whose end counts as `event`. Gives the count of each other event that it must wait for."""
+        reads, writes = list(reads), list(writes)
+        waits = self._waits[event]
+        for spans, earlier in (reads + writes, self._writes), (writes, self._reads):
+            for span in spans:
+                for other, stamps in earlier[span.memory].items():
+                    if other != event:
+                        waits[other] = max(waits.get(other, 0), stamps.latest(span))
+        self.counts[event] += 1
+        for spans, touched in (reads, self._reads), (writes, self._writes):
+            for span in spans:
+                touched[span.memory][event].stamp(span, self.counts[event])
+        return dict(waits)

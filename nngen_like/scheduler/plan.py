@@ -1,0 +1,135 @@
+"""What the scheduler hands to the Verilog stage: the engine's shape, its programs and the memory map."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+
+from ..config import Config
+from ..dtypes import DType
+from ..formula import Expr
+
+
+class Opcode(IntEnum):
+    SET = 0  # update a field
+    ISSUE = 1  # update a field, then hand the descriptor to the unit
+    LOOP = 2  # run up to the matching END, value + 1 times
+    END = 3  # outside any loop, the end of the program
+
+
+@dataclass(frozen=True)
+class Field:
+    """A descriptor field that changes. Its lowest `shift` bits are always 0 and are not stored."""
+
+    name: str
+    bits: int
+    shift: int
+    signed: bool
+    running: bool
+
+
+@dataclass(frozen=True)
+class Instruction:
+    opcode: Opcode
+    field: str | None = None
+    value: int = 0
+    job: int = 0
+
+
+@dataclass(frozen=True)
+class Program:
+    """One unit's commands. Fields that never change are constants of the hardware."""
+
+    unit: str
+    commands: int
+    constants: Mapping[str, int]
+    fields: tuple[Field, ...]
+    instructions: tuple[Instruction, ...]
+    loop_depth: int
+
+
+@dataclass(frozen=True)
+class Format:
+    """Elements of one type, moved `lanes` at a time."""
+
+    dtype: DType
+    lanes: int
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """An on-chip memory that the loader writes. Addresses count elements, and are multiples of the grains."""
+
+    name: str
+    lanes: int
+    element_bits: int
+    capacity: int
+    formats: tuple[Format, ...]
+    write_grain: int
+    read_grain: int
+
+
+@dataclass(frozen=True)
+class Array:
+    """The dot-product array and its requantiser."""
+
+    inputs: int
+    outputs: int
+    product: Expr  # of the ports x, w, rshift_mul and the descriptor's settings
+    sum_bits: int
+    requantizers: int
+    requantize: Expr  # of the port total, the channel buffers and settings
+    partial_sums: int  # rows that hold sums between the parts of a long reduction
+
+
+@dataclass(frozen=True)
+class VectorUnit:
+    lanes: int
+    operands: int
+    combines: tuple[str, ...]
+    accumulator_bits: int
+    chain: Expr  # of the ports operand_0, operand_1, ... and settings
+    formats: tuple[Format, ...]
+
+
+@dataclass(frozen=True)
+class Region:
+    """A part of memory with its own base-address register."""
+
+    name: str
+    address: int
+    size: int
+
+
+@dataclass(frozen=True)
+class JobReport:
+    name: str
+    kind: str
+    tiling: str
+    macs: int
+    predicted_cycles: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    buffers: tuple[Buffer, ...]
+    array: Array | None
+    vector: VectorUnit
+    programs: Mapping[str, Program]
+    regions: tuple[Region, ...]
+    address_space: int
+    jobs: tuple[JobReport, ...]
+
+    @property
+    def multipliers(self) -> int:
+        return self.array.inputs * self.array.outputs if self.array else 0
+
+    @property
+    def macs(self) -> int:
+        return sum(job.macs for job in self.jobs)
+
+    @property
+    def predicted_cycles(self) -> int:
+        return sum(job.predicted_cycles for job in self.jobs)

@@ -1,0 +1,73 @@
+"""One circuit for the formulas of many jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from ..formula import Expr, equal, nodes, port, where
+
+Range = tuple[int, int]
+Build = Callable[[Mapping[str, Expr], Callable[[int], Expr]], Expr]
+"""Builds a formula from its operands, and from a function that makes a term of each Python number."""
+
+_ANYTHING = -(1 << 256), 1 << 256
+
+
+@dataclass(frozen=True)
+class _Use:
+    build: Build
+    operands: Mapping[str, Range]
+    numbers: tuple[int, ...]
+
+
+class SharedFormula:
+    """Formulas that differ only in their numbers are one variant. Numbers that differ become descriptor settings;
+    the others are wired in. Variants share what they have in common, and a setting picks among them."""
+
+    def __init__(self, name: str) -> None:
+        self._prefix = f"setting_{name}"
+        self._variants: dict[Expr, dict[int, _Use]] = {}
+
+    def add(self, job: int, build: Build, operands: Mapping[str, Range]) -> None:
+        numbers: list[int] = []
+
+        def number(value: int) -> Expr:
+            numbers.append(value)
+            return port(f"number {len(numbers)}", *_ANYTHING)
+
+        skeleton = build({name: port(name, *_ANYTHING) for name in operands}, number)
+        self._variants.setdefault(skeleton, {})[job] = _Use(build, operands, tuple(numbers))
+
+    def circuit(self, given: Mapping[str, Expr] | None = None) -> Expr:
+        """The merged formula. Operands are ports, unless `given` has a formula for them."""
+        results = [self._variant(i, list(uses.values()), given or {}) for i, uses in enumerate(self._variants.values())]
+        choice = port(self._prefix, 0, len(results) - 1)
+        merged = results[0]
+        for index, result in enumerate(results[1:], 1):
+            merged = where(equal(choice, index), result, merged)
+        return merged
+
+    def _variant(self, index: int, uses: list[_Use], given: Mapping[str, Expr]) -> Expr:
+        operands = {
+            name: port(name, min(use.operands[name][0] for use in uses), max(use.operands[name][1] for use in uses))
+            for name in uses[0].operands
+            if all(name in use.operands for use in uses)
+        }
+        columns = enumerate(zip(*(use.numbers for use in uses), strict=True))
+        numbers = (port(f"{self._prefix}_{index}_{i}", min(column), max(column)) for i, column in columns)
+        return uses[0].build({**operands, **given}, lambda _: next(numbers))
+
+    def settings(self, circuit: Expr) -> dict[int, dict[str, int]]:
+        """For each job, the descriptor fields that make `circuit` compute its formula."""
+        wanted = port_names(circuit)
+        settings = {}
+        for index, uses in enumerate(self._variants.values()):
+            for job, use in uses.items():
+                fields = {self._prefix: index} | {f"{self._prefix}_{index}_{i}": n for i, n in enumerate(use.numbers)}
+                settings[job] = {name: value for name, value in fields.items() if name in wanted}
+        return settings
+
+
+def port_names(formula: Expr) -> set[str]:
+    return {node.detail for node in nodes(formula) if node.kind == "port"}

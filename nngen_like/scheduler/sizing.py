@@ -1,0 +1,122 @@
+"""Chooses the engine's lanes and buffers for a network."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..bits import ceil_div, next_power_of_two, previous_power_of_two
+from ..config import Config
+from ..dtypes import DType
+from ..operators.convolution import conv2d
+from ..operators.tensor import Shape
+from .dot_tiling import smallest_input
+from .geometry import Geometry, reduction
+from .jobs import Job
+from .vector_tiling import smallest_stage
+
+_RAM_DEPTH = 512  # a block RAM costs the same when it is less full
+_WIDEST_DEFAULT_VECTOR = 16
+_LARGEST_INPUT, _LARGEST_STAGE, _DEEPEST_WEIGHTS = 1 << 16, 1 << 14, 1 << 10
+_PIXELS_IN_A_BAND = 64
+_NEARLY_AS_FAST = 1.01
+
+
+def size_engine(jobs: Sequence[Job], config: Config) -> Geometry:
+    geometry = Geometry(config.bus_bits, _vector_lanes(jobs, Geometry(config.bus_bits, 1)))
+    layers = [job.convolution.operator for job in jobs if job.convolution]
+    if layers:
+        geometry = _size_dot_buffers(jobs, _shape_array(layers, geometry, config.multipliers), config)
+    largest = max(2 * math.prod(job.space + job.window) * len(job.operands) for job in jobs)
+    stage = config.stage_buffer or max(min(largest, _LARGEST_STAGE), _RAM_DEPTH * geometry.stage_lanes)
+    least = max(2 * geometry.stage_lanes, *(smallest_stage(job, geometry) for job in jobs))
+    return replace(geometry, stage_capacity=_capacity(stage, least, config.stage_buffer is not None))
+
+
+def _capacity(wanted: int, least: int, is_limit: bool) -> int:
+    """Rings wrap by dropping address bits, so capacities are powers of two."""
+    return max((previous_power_of_two if is_limit else next_power_of_two)(max(wanted, 1)), next_power_of_two(least))
+
+
+def _vector_lanes(jobs: Sequence[Job], bus: Geometry) -> int:
+    """Enough for the commonest type to fill the bus, and for `par`; lanes beyond a bus word would idle."""
+    traffic: Counter[int] = Counter()
+    asked = 1
+    for job in jobs:
+        word = bus.word(job.result.placement.dtype)
+        traffic[word] += math.prod(job.space + job.window)
+        asked = max(asked, *(min(getattr(operator, "par", 1), word) for operator in job.group.members))
+    return max(asked, min(traffic.most_common(1)[0][0], _WIDEST_DEFAULT_VECTOR))
+
+
+def _shape_array(layers: Sequence[conv2d], geometry: Geometry, multipliers: int | None) -> Geometry:
+    """The smallest array within the budget that is nearly as fast as the fastest."""
+    largest = max(layers, key=lambda layer: layer.requested_multipliers)
+    budget = multipliers or largest.requested_multipliers
+    least_inputs, least_outputs = (largest.par_ich, largest.par_och) if multipliers is None else (1, 1)
+    most_inputs = max(least_inputs, *(layer.terms_per_sum for layer in layers))
+    most_outputs = max(least_outputs, *(layer.filter_shape[0] for layer in layers))
+    kinds = Counter((math.prod(layer.image_shape[:3]), layer.filter_shape, layer.filter.dtype) for layer in layers)
+    candidates = []
+    for outputs in range(least_outputs, min(budget // least_inputs, most_outputs) + 1):
+        widest = min(budget // outputs, most_inputs)
+        for inputs in dict.fromkeys((max(previous_power_of_two(widest), least_inputs), widest)):
+            requantizers = 1
+            while requantizers <= min(outputs, max(budget // 16, 1)):
+                shape = replace(geometry, array_inputs=inputs, array_outputs=outputs, requantizers=requantizers)
+                candidates.append((sum(n * _layer_cycles(*kind, shape) for kind, n in kinds.items()), shape))
+                requantizers *= 2
+    fastest = min(cycles for cycles, _ in candidates)
+    return min((shape for cycles, shape in candidates if cycles <= fastest * _NEARLY_AS_FAST), key=_area)
+
+
+def _area(shape: Geometry) -> int:
+    """A rough cost, in multipliers."""
+    return shape.array_inputs * shape.array_outputs + 6 * shape.requantizers + shape.input_lanes + shape.array_outputs
+
+
+def _layer_cycles(pixels: int, filter_shape: Shape, dtype: DType, shape: Geometry) -> int:
+    filters, rows, columns, channels = filter_shape
+    steps = reduction((rows, columns, channels), shape.array_inputs).steps
+    full, rest = divmod(filters, shape.array_outputs)
+    per_pixel = full * max(steps, ceil_div(shape.array_outputs, shape.requantizers))
+    per_pixel += max(steps, ceil_div(rest, shape.requantizers)) if rest else 0
+    return max(pixels * per_pixel, filters * rows * columns * shape.load_cycles(channels, dtype, shape.weight_lanes))
+
+
+def _size_dot_buffers(jobs: Sequence[Job], geometry: Geometry, config: Config) -> Geometry:
+    """Room for two bands and two groups of filters, so that one loads while the other is in use."""
+    layers = [job.convolution.operator for job in jobs if job.convolution]
+    multipliers = geometry.array_inputs * geometry.array_outputs
+    longest = max(reduction(layer.filter_shape[1:], geometry.array_inputs).steps for layer in layers)
+    words = min(max(2 * longest, _RAM_DEPTH), _DEEPEST_WEIGHTS)
+    elements = max(min(2 * max(map(_band, layers)), _LARGEST_INPUT), _RAM_DEPTH * geometry.input_lanes)
+    shortest = max(min(geometry.word(layer.filter.dtype), layer.filter_shape[3]) for layer in layers)
+    least_input = max(smallest_input(job, geometry) for job in jobs if job.convolution)
+    return replace(
+        geometry,
+        weight_capacity=_capacity(
+            words if config.weight_buffer is None else config.weight_buffer // multipliers,
+            max(2, ceil_div(shortest, geometry.array_inputs)),
+            config.weight_buffer is not None,
+        ),
+        input_capacity=_capacity(
+            config.input_buffer or elements,
+            max(2 * geometry.input_lanes, least_input),
+            config.input_buffer is not None,
+        ),
+        channel_capacity=next_power_of_two(max(_RAM_DEPTH * geometry.requantizers, 2 * geometry.array_outputs)),
+    )
+
+
+def _band(layer: conv2d) -> int:
+    """Input elements for enough pixels to hide the loading of weights."""
+    window, channels = layer.window, layer.filter_shape[3]
+    rows = min(window.out[0], ceil_div(_PIXELS_IN_A_BAND, window.out[1]))
+    images = min(layer.image_shape[0], max(_PIXELS_IN_A_BAND // math.prod(window.out), 1))
+    height, width = (
+        (n - 1) * s + k for n, s, k in zip((rows, window.out[1]), window.strides, window.size, strict=True)
+    )
+    return images * height * width * channels

@@ -1,0 +1,185 @@
+"""Records commands, and makes those that move boxes between memory and the buffers."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ..bits import ceil_div
+from ..dtypes import DType
+from ..operators.tensor import Shape
+from .descriptors import Origin
+from .geometry import Geometry, Reduction
+from .hazards import Hazards, Span
+from .jobs import Source, Stored
+from .loops import Box, Level, coalesce, dense_pitches, iterations, nest_fields, volume, whole
+from .plan import Format
+from .rings import BufferUse
+from .timing import Command, bus_cycles
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where a box lies in a buffer."""
+
+    buffer: BufferUse
+    address: int
+    pitches: Shape
+
+    def of(self, part: Box, box: Box) -> Destination:
+        """Where a part of the box lies."""
+        offset = sum(span.index(own[0]) * pitch for own, span, pitch in zip(part, box, self.pitches, strict=True))
+        return replace(self, address=self.address + offset)
+
+    def spans(self, box: Box) -> list[Span]:
+        size = 1 + sum((len(span) - 1) * pitch for span, pitch in zip(box, self.pitches, strict=True))
+        return self.buffer.spans(self.address, size)
+
+
+@dataclass(frozen=True)
+class _Bursts:
+    fields: dict[str, int]
+    span: Span
+    runs: int
+    beats: int
+
+
+class Transfers:
+    def __init__(self, geometry: Geometry) -> None:
+        self.geometry = geometry
+        self.job = 0
+        self.commands: list[Command] = []
+        self.buffers: dict[str, BufferUse] = {}
+        self._hazards = Hazards()
+        self._held: Source | None = None
+
+    def buffer(self, name: str, lanes: int, capacity: int) -> BufferUse:
+        if name not in self.buffers:
+            self.buffers[name] = BufferUse(name, lanes, capacity)
+        return self.buffers[name]
+
+    def record(self, unit: str, fields: Mapping[str, int], cycles: int) -> None:
+        self.commands.append(Command(unit, self.job, fields, cycles))
+
+    def waits(self, event: str, reads: Iterable[Span] = (), writes: Iterable[Span] = ()) -> dict[str, int]:
+        """The wait fields of the next command, which ends in `event`."""
+        return {f"wait_{other}": n for other, n in self._hazards.record(event, reads, writes).items() if n}
+
+    def load(self, source: Source, box: Box, to: Destination) -> None:
+        if source.flat:
+            self._load_flat(source.parts[0], box[0], to)
+            return
+        for border in _borders(box, source.shape):
+            self.fill(source.fill, border, to.of(border, box))
+        for stored in source.parts:
+            extent = [range(at, at + size) for at, size in zip(stored.corner, stored.placement.shape, strict=True)]
+            part = tuple(map(_within, box, extent))
+            if volume(part):
+                own = tuple(range(s.start - at, s.stop - at, s.step) for s, at in zip(part, stored.corner, strict=True))
+                self._load_stored(stored, own, to.of(part, box))
+
+    def _load_flat(self, rows: Stored, span: range, to: Destination) -> None:
+        """The end of one row, some whole rows, and the start of another."""
+        length, position = rows.placement.shape[1], span.start
+        while position < span.stop:
+            row, column = divmod(position, length)
+            count = max((span.stop - position) // length if column == 0 else 0, 1)
+            box = range(row, row + count), range(column, min(length, column + span.stop - position))
+            self._load_stored(rows, box, Destination(to.buffer, to.address + position - span.start, (length, 1)))
+            position += volume(box)
+
+    def fill(self, value: int | Source, box: Box, to: Destination) -> None:
+        """Set a box to a number, or to the one element of a tensor."""
+        if isinstance(value, Source):
+            if value != self._held:
+                self.load(value, whole((1,)), Destination(self.buffer("held", 1, 1), 0, (1,)))
+                self._held = value
+            to.buffer.holds(value.dtype.low, value.dtype.high)
+            origin = {"origin": Origin.HELD.value}
+        else:
+            to.buffer.holds(value, value)
+            origin = {"origin": Origin.LITERAL.value, "literal": value}
+        levels = coalesce(Level(len(span), (pitch,)) for span, pitch in zip(box[::-1], to.pitches[::-1], strict=True))
+        row = levels.pop(0).iterations if levels and levels[0].strides == (1,) else 1
+        fields, cycles = self._rows(to, row, 0, to.buffer.lanes, levels)
+        self.record("load", fields | origin | self.waits("loaded", writes=to.spans(box)), cycles)
+
+    def _load_stored(self, stored: Stored, box: Box, to: Destination) -> None:
+        dtype = stored.placement.dtype
+        lanes = min(self.geometry.word(dtype), to.buffer.lanes)
+        first_part, head = divmod(box[-1].start % self.geometry.word(dtype), lanes)
+        outer = zip(box[-2::-1], to.pitches[-2::-1], strict=True)
+        levels = coalesce(Level(len(span), (pitch,)) for span, pitch in outer)
+        fields, cycles = self._rows(to, len(box[-1]), head, lanes, levels)
+        fields |= self._unpacking(to.buffer, dtype, lanes) | {"first_part": first_part}
+        self._read(stored, box, fields, cycles, to.spans(box))
+
+    def load_weights(self, stored: Stored, box: Box, walk: Reduction, buffer: BufferUse, address: int) -> None:
+        """One filter to each of the array's outputs. The packer starts a new word after each pass of loop 1."""
+        dtype, (filters, rows, columns, channels) = stored.placement.dtype, map(len, box)
+        lanes, width = min(self.geometry.word(dtype), self.geometry.weight_lanes), self.geometry.array_inputs
+        runs = 1 if walk.joined else walk.runs
+        levels = [Level(n, (0,)) for n in (ceil_div(channels, lanes), rows * columns // runs, runs, filters)]
+        tail = (channels - 1) % lanes + 1
+        spill = (rows * columns * channels // runs - tail) % width + tail > width
+        fields = {"address": address % buffer.capacity, "tail": tail - 1, "spill": int(spill)}
+        fields |= nest_fields(levels) | self._unpacking(buffer, dtype, lanes) | {"lanes": lanes - 1}
+        self._read(stored, box, fields, iterations(levels) + spill * runs * filters, buffer.spans(address, walk.steps))
+
+    def _unpacking(self, buffer: BufferUse, dtype: DType, lanes: int) -> dict[str, int]:
+        return {
+            "buffer": list(self.buffers).index(buffer.name),
+            "format": buffer.format(Format(dtype, lanes)),
+            "last_part": self.geometry.word(dtype) // lanes - 1,
+            "wide": int(dtype.stored_width > self.geometry.bus_bits),
+        }
+
+    def _rows(self, to: Destination, length: int, head: int, lanes: int, outer: Sequence[Level]) -> tuple[dict, int]:
+        """The fields that write rows of `length` elements, and the cycles that they take."""
+        levels = [Level(ceil_div(head + length, lanes), (lanes,)), *outer]
+        address = (to.address - head) % to.buffer.capacity
+        to.buffer.written_at(address, *(level.strides[0] for level in levels if level.iterations > 1))
+        fields = {"buffer": list(self.buffers).index(to.buffer.name), "address": address, "lanes": lanes - 1}
+        return fields | {"head": head, "tail": (head + length - 1) % lanes} | nest_fields(levels), iterations(levels)
+
+    def _read(self, stored: Stored, box: Box, load: dict[str, int], cycles: int, writes: list[Span]) -> None:
+        """The read does the waiting, so that data never stands on the bus for want of room."""
+        bursts = self._bursts(stored, box)
+        self.record("read", bursts.fields | self.waits("loaded", [bursts.span], writes), bursts.runs)
+        self.record("load", load, max(cycles, bus_cycles(bursts.runs, bursts.beats)))
+
+    def write(self, stored: Stored, box: Box, vector_commands: int) -> None:
+        """It waits for its data to be under way: an address announced early could block a memory's reads."""
+        bursts = self._bursts(stored, box)
+        waits = self.waits("written", writes=[bursts.span]) | {"wait_started": vector_commands}
+        self.record("write", bursts.fields | waits, bus_cycles(bursts.runs, bursts.beats))
+
+    def _bursts(self, stored: Stored, box: Box) -> _Bursts:
+        placement, beat = stored.placement, self.geometry.bus_bits // 8
+        skipped = box[-1].start % self.geometry.word(placement.dtype)
+        width = placement.dtype.stored_width
+        pitches = [pitch * width // 8 for pitch in dense_pitches(whole(placement.aligned_shape))[1:-1]]
+        start = placement.address + (box[-1].start - skipped) * width // 8
+        start += sum(span.start * pitch for span, pitch in zip(box[:-1], pitches, strict=True))
+        outer = (Level(len(span), (span.step * pitch,)) for span, pitch in zip(box[-2::-1], pitches[::-1], strict=True))
+        levels = coalesce([Level(self.geometry.beats(skipped + len(box[-1]), placement.dtype), (beat,)), *outer])
+        stop = start + beat + sum((level.iterations - 1) * level.strides[0] for level in levels)
+        beats = levels.pop(0).iterations if levels and levels[0].strides == (beat,) else 1
+        fields = {"region": stored.region, "address": start - stored.region_address, "beats": beats - 1}
+        return _Bursts(fields | nest_fields(levels), Span("memory", start, stop), iterations(levels), beats)
+
+
+def _within(span: range, extent: range) -> range:
+    return span[bisect.bisect_left(span, extent.start) : bisect.bisect_left(span, extent.stop)]
+
+
+def _borders(box: Box, shape: Shape) -> Iterator[Box]:
+    """Boxes that cover what lies outside the shape."""
+    inside = list(box)
+    for axis, (span, size) in enumerate(zip(box, shape, strict=True)):
+        for outside in span[: bisect.bisect_left(span, 0)], span[bisect.bisect_left(span, size) :]:
+            border = (*inside[:axis], outside, *inside[axis + 1 :])
+            if volume(border):
+                yield border
+        inside[axis] = _within(span, range(size))

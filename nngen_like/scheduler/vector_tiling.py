@@ -1,0 +1,92 @@
+"""Cuts a job into tiles whose operands fit the stage buffer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from ..bits import ceil_div, round_up
+from ..operators.tensor import Shape
+from .geometry import Geometry
+from .jobs import Job, Operand
+from .loops import Box, dense_pitches, footprint, tile_count, volume, whole
+from .timing import COMMAND_CYCLES, transfer_cycles
+
+
+def stage_layout(job: Job, operand: Operand, loops: Box, geometry: Geometry) -> tuple[Box, int, Shape]:
+    """The box of an operand that a tile needs, its size in the stage buffer, and its pitches there."""
+    box = footprint(operand.indices, loops)
+    size, *pitches = dense_pitches(box, geometry.stage_lanes if geometry.lanes_of(job) > 1 or job.convolution else 1)
+    return box, round_up(size, geometry.stage_lanes), tuple(pitches)
+
+
+def stage_size(job: Job, tile: Shape, geometry: Geometry) -> int:
+    return sum(stage_layout(job, operand, whole(tile), geometry)[1] for operand in job.operands)
+
+
+def smallest_stage(job: Job, geometry: Geometry) -> int:
+    if job.convolution:
+        return stage_size(job, _one_row(job, geometry.word(job.result.placement.dtype)) + job.window, geometry)
+    return stage_size(job, _one_row(job, geometry.lanes_of(job)) + (1,) * len(job.window), geometry)
+
+
+def _one_row(job: Job, elements: int) -> Shape:
+    return (*(1,) * (len(job.space) - 1), min(elements, job.space[-1]))
+
+
+def load_cycles(job: Job, tile: Shape, geometry: Geometry) -> int:
+    """For the operands of one tile that come from memory."""
+    total = 0
+    for operand in job.operands:
+        if operand.source is not None:
+            box = footprint(operand.indices, whole(tile))
+            row = geometry.load_cycles(len(box[-1]), operand.dtype, geometry.stage_lanes)
+            total += COMMAND_CYCLES + transfer_cycles(box, operand.source.shape, row)
+    return total
+
+
+def vector_cycles(job: Job, tile: Shape, geometry: Geometry) -> int:
+    """For computing and writing one tile."""
+    space, window = whole(tile[: len(job.space)]), tile[len(job.space) :]
+    reads = math.prod(window) + sum(not operand.is_scalar for operand in job.operands[1:])
+    steps = volume(space[:-1]) * ceil_div(len(space[-1]), geometry.lanes_of(job)) * reads
+    writing = transfer_cycles(space, job.space, geometry.beats(len(space[-1]), job.result.placement.dtype))
+    return COMMAND_CYCLES + max(steps, writing)
+
+
+def tile_vector_job(job: Job, geometry: Geometry) -> Shape:
+    """Sizes for the loops of `space` and `window`. Halve the loop that costs least, until that stops paying."""
+    shape = job.space + job.window
+    word = geometry.word(job.result.placement.dtype)
+
+    def cycles(tile: Shape) -> int:
+        loading, computing = load_cycles(job, tile, geometry), vector_cycles(job, tile, geometry)
+        return tile_count(shape, tile) * max(loading, computing) + min(loading, computing)
+
+    tile = shape
+    while smaller := min(_halvings(tile, len(job.space), word), key=cycles, default=None):
+        if 2 * stage_size(job, tile, geometry) <= geometry.stage_capacity and cycles(smaller) >= cycles(tile):
+            break
+        tile = smaller
+    if stage_size(job, tile, geometry) <= geometry.stage_capacity:
+        return tile
+    return _split_window(job, geometry)
+
+
+def _halvings(tile: Shape, axes: int, word: int) -> Iterator[Shape]:
+    for axis in range(axes):
+        size = round_up(ceil_div(tile[axis], 2), word if axis == axes - 1 else 1)
+        if size < tile[axis]:
+            yield (*tile[:axis], size, *tile[axis + 1 :])
+
+
+def _split_window(job: Job, geometry: Geometry) -> Shape:
+    """One vector of results at a time, so that its accumulators last from one part of the window to the next.
+
+    Outer loops shrink first, which keeps the window's elements in order.
+    """
+    row, window = _one_row(job, geometry.lanes_of(job)), list(job.window)
+    for axis in range(len(window)):
+        while window[axis] > 1 and 2 * stage_size(job, (*row, *window), geometry) > geometry.stage_capacity:
+            window[axis] = ceil_div(window[axis], 2)
+    return (*row, *window)

@@ -1,0 +1,73 @@
+"""Whole inferences: run at once, or written out as a self-checking test bench."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from ..accelerator import Accelerator
+from .bench import bench_text
+from .board import simulated_board
+from .script import Conditions, Script
+
+
+class Run(NamedTuple):
+    outputs: list[np.ndarray]
+    cycles: int
+
+
+def run_samples(
+    accelerator: Accelerator,
+    parameters: np.ndarray,
+    samples: Sequence[Sequence[np.ndarray]],
+    simulator: str = "icarus",
+    *,
+    stall_percent: int = 0,
+    latency: int = 30,
+    seed: int = 1,
+    max_cycles: int | None = None,
+    waveform: str | PathLike[str] | None = None,
+) -> list[Run]:
+    """One run after another on one board. Each sample has an array for each of the accelerator's inputs."""
+    conditions, each = Conditions(latency, stall_percent, seed, max_cycles), accelerator.predicted_cycles
+    runs: list[Run] = []
+    with (
+        simulated_board(accelerator, conditions, simulator, waveform) as board,
+        tqdm(
+            desc=simulator, total=each * len(samples), unit="cycle", unit_scale=True, delay=2, leave=False, disable=None
+        ) as bar,
+    ):
+        board.on_progress = lambda cycles: bar.update(each * len(runs) + min(cycles, each) - bar.n)
+        board.set_up(parameters)
+        for inputs in samples:
+            board.start(inputs)
+            board.finish()
+            cycles = int(board.answer("cycles"))
+            runs.append(Run([board.read_tensor(output) for output in accelerator.outputs], cycles))
+            board.on_progress(0)
+    return runs
+
+
+def write_testbench(
+    folder: str | PathLike[str],
+    accelerator: Accelerator,
+    parameters: np.ndarray,
+    inputs: Sequence[np.ndarray],
+    expected: Sequence[np.ndarray],
+) -> None:
+    """Write testbench.v and testbench.script, which need only a Verilog simulator."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    Path(folder, "testbench.v").write_text(bench_text(accelerator, accelerator.address_space), "ascii")
+    with Path(folder, "testbench.script").open("w", encoding="ascii") as file:
+        script = Script(accelerator, Conditions(), file.write)
+        script.set_up(parameters)
+        script.start(inputs)
+        script.finish()
+        for placement, values in zip(accelerator.outputs, expected, strict=True):
+            script.expect(placement, values)
+        script.command("end")

@@ -1,0 +1,78 @@
+"""Compiles test benches with Icarus Verilog or Verilator, and keeps the results."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+from ..accelerator import Accelerator
+from ..errors import InputError, SimulationError
+from .bench import SOURCES, bench_text, module_name
+
+_TOOLS = {"icarus": ("iverilog", "vvp"), "verilator": ("verilator", "make")}
+_KEPT = 64
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("NNGEN_LIKE_CACHE") or platformdirs.user_cache_dir("nngen_like")).resolve()
+
+
+def _tool(name: str) -> str:
+    if (path := shutil.which(name)) is None:
+        package = "iverilog" if name == "vvp" else name
+        raise InputError(
+            f"the program {name!r} is not on PATH; install it with `sudo apt install {package}`, "
+            f"`brew install {package.replace('iverilog', 'icarus-verilog')}` or `conda install -c conda-forge {package}`"
+        )
+    return path
+
+
+def compiled(accelerator: Accelerator, simulator: str, memory_bytes: int, waveform: bool) -> list[str]:
+    """The command that runs this accelerator's test bench."""
+    if simulator not in _TOOLS:
+        raise InputError(f"simulator must be 'icarus' or 'verilator', not {simulator!r}")
+    compiler, runner = map(_tool, _TOOLS[simulator])
+    sources = {"testbench.v": bench_text(accelerator, memory_bytes), "design.v": accelerator.verilog}
+    if simulator == "icarus":
+        command = [compiler, "-g2005", "-o", "program", "-s", module_name(accelerator, "testbench"), *sources]
+    else:
+        sources["harness.cpp"] = (SOURCES / "harness.cpp").read_text("ascii")
+        command = [
+            *(compiler, "--cc", "--exe", "--build", "-j", "0", "-O3", "-Wno-fatal", "-Wno-lint", "-Wno-style"),
+            *("--no-timing", "--x-initial", "unique", "--prefix", "Vboard", "-MAKEFLAGS", "OPT_FAST=-O1"),
+            *("--top-module", module_name(accelerator, "board"), "-o", "../program", *["--trace"] * waveform, *sources),
+        ]
+    key = hashlib.sha256(repr((command, os.stat(compiler).st_mtime_ns, sources)).encode()).hexdigest()[:32]
+    program = cache_folder() / f"{simulator}-{key}"
+    try:
+        os.utime(program)
+    except FileNotFoundError:
+        _compile(command, sources, program)
+        _forget_oldest()
+    return [runner, "-n", str(program)] if simulator == "icarus" else [str(program)]
+
+
+def _compile(command: list[str], sources: dict[str, str], program: Path) -> None:
+    """The program appears by a rename, so that builds can share the cache."""
+    program.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as work, tempfile.TemporaryDirectory(dir=program.parent) as beside:
+        for name, text in sources.items():
+            Path(work, name).write_text(text, "utf-8")
+        done = subprocess.run(command, cwd=work, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if done.returncode:
+            raise SimulationError(f"{Path(command[0]).name} failed:\n{(done.stderr or done.stdout).strip()[-2000:]}")
+        os.replace(shutil.copy(Path(work, "program"), beside), program)
+
+
+def _forget_oldest() -> None:
+    with suppress(OSError):  # another process may be doing the same
+        programs = [path for simulator in _TOOLS for path in cache_folder().glob(f"{simulator}-{'?' * 32}")]
+        for path in sorted(programs, key=lambda path: path.stat().st_mtime)[:-_KEPT]:
+            path.unlink()

@@ -1,0 +1,88 @@
+"""`ng.simulate`: a graph and arrays in, outputs and cycles out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .errors import InputError, SimulationError
+from .generate import generate, parameter_bytes
+from .operators.graph import as_tensors, evaluate, fed_value, feeds_by_name, walk
+from .operators.storage import Storage, placeholder
+from .operators.tensor import Tensor
+from .sim import Run, run_samples, write_testbench
+
+
+def simulate(
+    objs: Any,
+    inputs: Mapping[Any, Any] | None = None,
+    *,
+    name: str = "accelerator",
+    config: Mapping[str, Any] | None = None,
+    simulator: str = "icarus",
+    stall_percent: int = 0,
+    latency: int = 30,
+    seed: int = 1,
+    max_cycles: int | None = None,
+    waveform: str | PathLike[str] | None = None,
+    folder: str | PathLike[str] | None = None,
+    check: bool = True,
+) -> Run:
+    """Generate the accelerator, run it once in RTL, and give `(outputs, cycles)`.
+
+    `inputs` maps placeholders or variables, or their names, to integer arrays. With `check`, a result that differs
+    from `eval` raises SimulationError. `folder` gets the Verilog and a test bench that needs no Python.
+    """
+    outputs = as_tensors(objs)
+    values = _stored_values(walk(outputs), inputs)
+    design = generate(outputs, name, config)
+    accelerator, sample = design.accelerator, [values[tensor] for tensor in design.layout.inputs]
+    parameters = parameter_bytes({t: value for t, value in values.items() if not isinstance(t, placeholder)})
+    expected = evaluate(outputs, dict(values.items())) if check or folder is not None else []
+    if folder is not None:
+        write_testbench(Path(folder, "testbench"), accelerator, parameters, sample, expected)
+        Path(folder, f"{name}.v").write_text(accelerator.verilog, "ascii")
+    (run,) = run_samples(
+        accelerator,
+        parameters,
+        [sample],
+        simulator,
+        stall_percent=stall_percent,
+        latency=latency,
+        seed=seed,
+        max_cycles=max_cycles,
+        waveform=waveform,
+    )
+    if check:
+        for tensor, got, wanted in zip(outputs, run.outputs, expected, strict=True):
+            _compare(tensor, got, wanted)
+    return run
+
+
+def _stored_values(tensors: list[Tensor], inputs: Mapping[Any, Any] | None) -> dict[Storage, np.ndarray]:
+    if inputs is not None and not isinstance(inputs, Mapping):
+        raise InputError("inputs must be a dict from placeholders, or their names, to arrays")
+    stored, inputs = [tensor for tensor in tensors if isinstance(tensor, Storage)], inputs or {}
+    for key in inputs:
+        if not any(key is tensor or (key is not None and key == tensor.name) for tensor in stored):
+            known = ", ".join(repr(tensor) for tensor in stored if isinstance(tensor, placeholder))
+            raise InputError(f"the network has no input {key!r}; its inputs are {known or 'none'}")
+    feeds = feeds_by_name(stored, inputs) | {key: value for key, value in inputs.items() if isinstance(key, Tensor)}
+    values = {tensor: fed_value(tensor, feeds.get(tensor)) for tensor in stored}
+    for tensor, value in values.items():
+        if value.shape != tensor.shape:
+            raise tensor.refusal(f"it was fed the shape {value.shape}; the hardware takes exactly {tensor.shape}")
+    return values
+
+
+def _compare(tensor: Tensor, got: np.ndarray, wanted: np.ndarray) -> None:
+    if len(wrong := np.argwhere(got != wanted)):
+        first = tuple(wrong[0].tolist())
+        raise SimulationError(
+            f"{tensor!r}: the hardware differs from eval in {len(wrong)} of {got.size} elements; "
+            f"at {first} it gives {got[first]}, not {wanted[first]}. This is a fault in nngen_like; please report it"
+        )

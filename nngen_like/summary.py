@@ -1,0 +1,47 @@
+"""The schedule, register map and memory map that generation prints."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .registers import Register
+from .scheduler.layout import Layout
+from .scheduler.plan import Plan
+
+
+def summary(plan: Plan, layout: Layout) -> str:
+    array = f"{plan.array.inputs} x {plan.array.outputs} multipliers, " if plan.array else ""
+    engine = f"{array}{plan.vector.lanes} vector lanes, {plan.config.bus_bits}-bit bus"
+    jobs = [
+        (str(step), job.kind, f"{job.predicted_cycles:,}", job.tiling, job.name)
+        for step, job in enumerate(plan.jobs, 1)
+    ]
+    sections = {
+        f"Schedule ({engine}; about {plan.predicted_cycles:,} cycles)": [
+            ("step", "kind", "cycles", "tile", "layers"),
+            *jobs,
+        ],
+        "Registers": [("address", "access", "name", "default"), *_registers(plan)],
+        f"Memory ({plan.address_space:,} bytes)": [("address", "bytes", "type", "shape", "name"), *_tensors(layout)],
+    }
+    return "\n\n".join(f"{title}\n{_table(rows)}" for title, rows in sections.items())
+
+
+def _registers(plan: Plan) -> list[tuple[str, ...]]:
+    size = plan.config.ports.saxi_datawidth // 8
+    fixed = [(f"{size * r:#06x}", r.access, r.name.lower(), "") for r in Register if r < Register.GLOBAL_ADDR]
+    bases = enumerate(plan.regions, Register.GLOBAL_ADDR)
+    return [
+        *fixed,
+        *((f"{size * i:#06x}", "rw", f"base of {region.name}", f"{region.address:#x}") for i, region in bases),
+    ]
+
+
+def _tensors(layout: Layout) -> list[tuple[str, ...]]:
+    stored = sorted((placed for placed in layout.placements.values() if placed.address >= 0), key=lambda p: p.address)
+    return [(f"{p.address:#010x}", f"{p.size:,}", str(p.dtype), str(p.shape), p.name) for p in stored]
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

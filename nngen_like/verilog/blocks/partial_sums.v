@@ -1,0 +1,34 @@
+// Keeps sums between the commands of a long reduction. `totals` follows `sums` by 2 cycles.
+// Commands are at least 3 cycles apart, so a row is written before it is read again.
+module DESIGN_partial_sums #(
+  parameter LANES = 4,
+  parameter SUM_BITS = 24,
+  parameter ROW_BITS = 9
+) (
+  input  wire                      clk,
+  input  wire                      clear,
+  input  wire                      valid,
+  input  wire                      finished,
+  input  wire                      resume,
+  input  wire [LANES*SUM_BITS-1:0] sums,
+  output reg  [LANES*SUM_BITS-1:0] totals
+);
+  reg [ROW_BITS-1:0] row, row_d1, row_d2;
+  reg valid_d1, valid_d2, resume_d1;
+  reg [LANES*SUM_BITS-1:0] sums_d1;
+  wire [LANES*SUM_BITS-1:0] kept;
+  integer i;
+
+  DESIGN_ram #(LANES * SUM_BITS, ROW_BITS) ram (
+    .clk(clk), .write(valid_d2), .write_address(row_d2), .write_data(totals), .read_address(row), .read_data(kept)
+  );
+
+  always @(posedge clk) begin
+    if (clear || finished) row <= 0;
+    else if (valid) row <= row + 1'b1;
+    {valid_d1, row_d1, resume_d1, sums_d1} <= {valid, row, resume, sums};
+    {valid_d2, row_d2} <= {valid_d1, row_d1};
+    for (i = 0; i < LANES; i = i + 1)
+      totals[i*SUM_BITS +: SUM_BITS] <= sums_d1[i*SUM_BITS +: SUM_BITS] + (resume_d1 ? kept[i*SUM_BITS +: SUM_BITS] : 0);
+  end
+endmodule

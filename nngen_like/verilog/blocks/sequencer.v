@@ -1,0 +1,76 @@
+// Runs one unit's program. It prepares the next descriptor while the unit works on the current one.
+module DESIGN_sequencer #(
+  parameter ADDRESS_BITS = 8,
+  parameter COUNT_BITS = 8,
+  parameter LOOP_DEPTH = 1
+) (
+  input  wire                    clk,
+  input  wire                    clear,
+  output wire                    fetch,
+  output reg  [ADDRESS_BITS-1:0] address,
+  input  wire [1:0]              opcode,
+  input  wire [COUNT_BITS-1:0]   repeats,
+  output wire                    update,     // apply the instruction to the next descriptor
+  input  wire                    may_start,  // the next descriptor's waits are over
+  output wire                    take,       // make it the current descriptor
+  output reg                     start,
+  input  wire                    finish,
+  output reg                     busy,
+  output wire                    done
+);
+  localparam [1:0] SET = 0, ISSUE = 1, LOOP = 2, END = 3;
+
+  reg fetched, prepared, cleared_to_start, halted;
+  // The loop stack; entry 0 is the innermost loop.
+  reg [LOOP_DEPTH-1:0] in_loop;
+  reg [LOOP_DEPTH*COUNT_BITS-1:0] remaining;
+  reg [LOOP_DEPTH*ADDRESS_BITS-1:0] bodies;
+
+  wire execute = fetched && !prepared && !halted;
+  assign fetch = !fetched || execute;
+  assign update = execute && (opcode == SET || opcode == ISSUE);
+  assign take = cleared_to_start && !busy;
+  assign done = halted && !busy;
+
+  always @(posedge clk) begin
+    if (fetch) begin
+      address <= address + 1'b1;
+      fetched <= 1;
+    end
+    if (execute && opcode == ISSUE) prepared <= 1;
+    if (execute && opcode == LOOP) begin
+      in_loop <= ~(~in_loop << 1);
+      remaining <= remaining << COUNT_BITS;
+      remaining[COUNT_BITS-1:0] <= repeats;
+      bodies <= bodies << ADDRESS_BITS;
+      bodies[ADDRESS_BITS-1:0] <= address;
+    end
+    if (execute && opcode == END) begin
+      if (!in_loop[0]) begin
+        halted <= 1;
+      end else if (remaining[COUNT_BITS-1:0] != 0) begin
+        remaining[COUNT_BITS-1:0] <= remaining[COUNT_BITS-1:0] - 1'b1;
+        address <= bodies[ADDRESS_BITS-1:0];
+        fetched <= 0;
+      end else begin
+        in_loop <= in_loop >> 1;
+        remaining <= remaining >> COUNT_BITS;
+        bodies <= bodies >> ADDRESS_BITS;
+      end
+    end
+
+    cleared_to_start <= prepared && may_start && !take;
+    start <= take;
+    if (finish) busy <= 0;
+    if (take) begin
+      prepared <= 0;
+      busy <= 1;
+    end
+
+    if (clear) begin
+      {fetched, prepared, cleared_to_start, halted, start, busy} <= 0;
+      address <= 0;
+      in_loop <= 0;
+    end
+  end
+endmodule

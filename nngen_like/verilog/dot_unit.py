@@ -1,0 +1,179 @@
+"""The dot unit: input and weight buffers -> array -> requantiser -> stage buffer."""
+
+from __future__ import annotations
+
+import veriloggen as vg
+
+from ..bits import ceil_div, index_bits
+from ..operators.convolution import CHANNEL_OPERANDS
+from ..scheduler.plan import Array, Plan
+from .array import dot_array
+from .buffers import READ_LATENCY, WritePort, address_bits, buffer_named, input_port, output_port, place_buffer
+from .circuit import Circuit, Library
+from .descriptor import Descriptor, event_limit
+from .pipeline import formula_module
+from .wiring import Bits, join, number
+
+_LOADER_NOTICE = 2  # cycles from the load walker's step to its write
+
+
+def dot_unit(library: Library, plan: Plan, array: Array) -> Circuit:
+    return _DotUnit(library, plan, array).unit.finished()
+
+
+class _DotUnit:
+    def __init__(self, library: Library, plan: Plan, array: Array) -> None:
+        self._plan, self._array = plan, array
+        purpose = "Convolutions and matrix products. Flags and fields travel beside the data, so it never drains."
+        self.unit = Circuit(library, "dot_unit", purpose)
+        self._descriptor = Descriptor(self.unit, plan, "dot")
+        self._channel_buffers = {buffer.name: buffer for buffer in plan.buffers if buffer.name in CHANNEL_OPERANDS}
+        self._channel_bits = max([1, *map(address_bits, self._channel_buffers.values())])
+        self._stage = buffer_named(plan, "stage")
+        self._drain_steps = ceil_div(array.outputs, array.requantizers)
+        self._drain_bits = max(index_bits(self._drain_steps), 1)
+        self._requantizer = formula_module(library, "requantizer", "From one sum to one result.", array.requantize)
+
+        step = self._walk()
+        sums, latency = self._multiply(step)
+        self._requantize(*self._drain(step, sums, latency))
+
+    def _walk(self) -> dict[str, Bits]:
+        unit, descriptor, inputs = self.unit, self._descriptor, self._array.inputs
+        width = address_bits(buffer_named(self._plan, "input"))
+        weight_bits = address_bits(buffer_named(self._plan, "weights"))
+        next_pixel, next_run = unit.wire("next_pixel"), unit.wire("next_run")
+        (pixel,), _, last_pixel = descriptor.nest("", [descriptor["address"].fit(width)], next_pixel)
+        (run,), _, last_run = descriptor.nest("run_", [number(0, width)], next_run, repeats=True)
+        return unit.block(
+            "dot_walker",
+            "step",
+            {"INPUTS": inputs, "ADDRESS_BITS": width, "RUN_BITS": width + 1, "WEIGHT_BITS": weight_bits}
+            | {"DRAIN_BITS": self._drain_bits},
+            {
+                "clear": unit.clear,
+                "start": descriptor.start,
+                **descriptor.fitted(run=width + 1, joined=1, drain=self._drain_bits),
+                "first_weights": descriptor["weight_address"].fit(weight_bits),
+                **{"pixel_address": pixel, "pixel_is_last": last_pixel, "run_offset": run, "run_is_last": last_run},
+            },
+            {"finish": descriptor.finish, "next_pixel": next_pixel, "next_run": next_run}
+            | {"valid": 1, "first": 1, "last": 1, "address": width, "weights": weight_bits}
+            | {"used": inputs, "beyond": inputs},
+        )
+
+    def _multiply(self, step: dict[str, Bits]) -> tuple[Bits, int]:
+        """Gives the sums, and the cycles from a step until they include it."""
+        unit, descriptor, array = self.unit, self._descriptor, self._array
+        x, w = self._activations(step), self._weights(step["weights"])
+        shifts = self._channel_buffers.get("rshift_mul")
+        widths = len(x) // array.inputs, len(w) // (array.inputs * array.outputs), shifts.element_bits if shifts else 0
+        matrix = dot_array(unit.library, array, *widths)
+        ports = matrix.circuit.inputs
+        settings = {name: bits.fit(len(ports[name])) for name, bits in descriptor.settings(ports).items()}
+        operands = unit.delayed(
+            "at_array", {"valid": step["valid"], "first": step["first"]} | settings, READ_LATENCY + 1
+        )
+        if shifts:
+            lanes = self._channel_operand("rshift_mul", descriptor["channel_address"])
+            (operands["rshift_mul"],) = unit.registered(product_shifts=join(lanes).fit(len(ports["rshift_mul"])))
+        sums = unit.instance(matrix.circuit, "array", operands | {"x": x, "w": w})["sums"]
+        return sums, READ_LATENCY + 1 + matrix.latency
+
+    def _activations(self, step: dict[str, Bits]) -> Bits:
+        unit, buffer = self.unit, buffer_named(self._plan, "input")
+        write = input_port(unit, "to_input", buffer)
+        lanes = place_buffer(unit, buffer, write, step["address"], step["beyond"], self._descriptor["gap"])
+        used = unit.delayed("at_input", {"used": step["used"]}, READ_LATENCY)["used"]
+        in_use = join(used[lane].as_signed().fit(buffer.element_bits) for lane in range(len(used)))
+        x = unit.reg("x", len(in_use))
+        unit.clocked(x.set(join(lanes).fit(len(x)).v & in_use.v))
+        return x
+
+    def _weights(self, address: Bits) -> Bits:
+        unit, array, buffer = self.unit, self._array, buffer_named(self._plan, "weights")
+        width = array.inputs * buffer.element_bits
+        read = unit.delayed("at_ram", {"weight_address": address}, READ_LATENCY - 1)["weight_address"]
+        words = unit.wire("weight_words", array.outputs * width)
+        for index, word in enumerate(words.split(array.outputs)):
+            inputs = {
+                "write": unit.input("to_weights_filter", array.outputs)[index],
+                "write_address": unit.input("to_weights_address", len(address)),
+                "write_data": unit.input("to_weights_word", width),
+                "read_address": read,
+            }
+            shape = {"WIDTH": width, "ADDRESS_BITS": len(address)}
+            unit.block("ram", f"filter_{index}", shape, inputs, {"read_data": word})
+        return unit.registered(w=words)[0]
+
+    def _channel_operand(self, name: str, address: Bits) -> list[Bits]:
+        buffer = self._channel_buffers[name]
+        return place_buffer(self.unit, buffer, input_port(self.unit, f"to_{name}", buffer), address)
+
+    def _drain(self, step: dict[str, Bits], sums: Bits, latency: int) -> tuple[dict[str, Bits], dict[str, Bits]]:
+        """Gives the drain's outputs, and the fields that belong to them."""
+        unit, descriptor, array = self.unit, self._descriptor, self._array
+        lanes, lane_bits = array.requantizers, max(index_bits(array.requantizers), 1)
+        stage_bits = address_bits(self._stage)
+        for_drain = descriptor.fitted(drain=self._drain_bits, tail=lane_bits) | {
+            "ends_command": unit.registered(finished_walk=descriptor.finish)[0],
+            "first_channel": descriptor["channel_address"].fit(self._channel_bits),
+            "first_address": descriptor["stage_address"].fit(stage_bits),
+            "pitch": descriptor["stage_pitch"].fit(stage_bits),
+        }
+        onward = descriptor.fitted(resume=1, suspend=1) | descriptor.settings(self._requantizer.circuit.inputs)
+        load = unit.delayed("at_sums", {"last": step["last"]}, latency, clear=True)["last"]
+        fields = unit.delayed("at_sums", for_drain | onward, latency)
+        outputs = self._drain_steps * lanes
+        drain = unit.block(
+            "drain",
+            "drain",
+            {"OUTPUTS": outputs, "LANES": lanes, "LANE_BITS": lane_bits, "SUM_BITS": array.sum_bits}
+            | {"DRAIN_BITS": self._drain_bits, "CHANNEL_BITS": self._channel_bits, "STAGE_BITS": stage_bits},
+            {"clear": unit.clear, "load": load, "sums": sums.fit(outputs * array.sum_bits)}
+            | {name: fields[name] for name in for_drain},
+            {"valid": 1, "finished": 1, "lanes": lanes * array.sum_bits, "mask": lanes}
+            | {"channel": self._channel_bits, "address": stage_bits},
+        )
+        drain["channel"].discard()
+        moving = {name: bits for name, bits in onward.items() if bits.value is None}
+        held = {name: unit.reg(f"{name}_held", len(bits)).as_signed(bits.signed) for name, bits in moving.items()}
+        if held:
+            unit.clocked(vg.If(load.v)(*(register.set(fields[name]) for name, register in held.items())))
+        return drain, onward | held
+
+    def _totals(self, drain: dict[str, Bits], resume: Bits) -> list[Bits]:
+        """Whole sums, in step with the channel buffers' data."""
+        array, sums, delay = self._array, drain["lanes"], READ_LATENCY
+        if array.partial_sums:
+            sums = self.unit.block(
+                "partial_sums",
+                "partial_sums",
+                {"LANES": array.requantizers, "SUM_BITS": array.sum_bits}
+                | {"ROW_BITS": max(index_bits(array.partial_sums), 1)},
+                {"clear": self.unit.clear, "valid": drain["valid"], "finished": drain["finished"]}
+                | {"resume": resume, "sums": sums},
+                {"totals": len(sums)},
+            )["totals"]
+            delay -= 2
+        return self.unit.delayed("whole", {"sums": sums}, delay)["sums"].as_signed().split(array.requantizers)
+
+    def _requantize(self, drain: dict[str, Bits], fields: dict[str, Bits]) -> None:
+        unit, stage, requantizer = self.unit, self._stage, self._requantizer
+        by_lane = {"total": self._totals(drain, fields.pop("resume"))}
+        by_lane |= {n: self._channel_operand(n, drain["channel"]) for n in self._channel_buffers if n != "rshift_mul"}
+        writes = unit.wire("writes", 1, vg.Land(drain["valid"].v, vg.Ulnot(fields.pop("suspend").v)))
+        settings = unit.delayed("at_requantizer", fields, READ_LATENCY)
+        results = [
+            requantizer.place(unit, f"requantizer_{i}", settings | {name: lanes[i] for name, lanes in by_lane.items()})
+            for i in range(self._array.requantizers)
+        ]
+        latency = READ_LATENCY + requantizer.latency
+        soon = unit.delayed("soon", {"writes": writes, "finished": drain["finished"]}, latency - _LOADER_NOTICE, True)
+        now = unit.delayed("now", soon, _LOADER_NOTICE, clear=True)
+        where = unit.delayed("now", {"mask": drain["mask"], "address": drain["address"]}, latency)
+        data = join(result.fit(stage.element_bits) for result in results).fit(stage.lanes * stage.element_bits)
+        unit.output("stage_claimed", 1, soon["writes"])
+        unit.output("from_dot_valid", 1, now["writes"])
+        output_port(unit, "from_dot", WritePort(where["mask"].fit(stage.lanes), where["address"], data))
+        unit.counter("multiplied", event_limit(self._plan, "multiplied"), now["finished"])

@@ -1,0 +1,164 @@
+"""The load unit: unpacks bus words into elements, and places them in the buffers."""
+
+from __future__ import annotations
+
+import veriloggen as vg
+
+from ..bits import index_bits
+from ..scheduler.descriptors import Origin
+from ..scheduler.plan import Array, Buffer, Format, Plan
+from .buffers import WritePort, address_bits, output_port
+from .circuit import Circuit, Library
+from .descriptor import Descriptor, event_limit
+from .wiring import Bits, Node, choose, equals, join, number
+
+
+def load_unit(library: Library, plan: Plan) -> Circuit:
+    return _LoadUnit(library, plan).unit.finished()
+
+
+class _LoadUnit:
+    def __init__(self, library: Library, plan: Plan) -> None:
+        self._plan = plan
+        self.unit = unit = Circuit(library, "load_unit", "Fills the buffers, with words from the bus or with padding.")
+        self._descriptor = descriptor = Descriptor(unit, plan, "load")
+        self._parts: dict[int, Bits] = {}
+        step = unit.wire("step")
+        widest = max(1, *map(address_bits, plan.buffers))
+        (address,), self._at_end, self._last = descriptor.nest(
+            "", [descriptor["address"].fit(widest)], step, levels=4 if plan.array else 1
+        )
+        self._chunk = self._walker(step)
+        self._address, finished = unit.registered(chunk_address=address, finished=descriptor.finish)
+        self._held = number(0, 1)
+        for buffer in sorted(plan.buffers, key=lambda buffer: buffer.name != "held"):
+            if buffer.name == "held":
+                self._hold(buffer)
+            elif buffer.name == "weights" and plan.array:
+                self._pack_weights(buffer, plan.array)
+            else:
+                self._write(buffer)
+        unit.counter(
+            "loaded", event_limit(plan, "loaded"), unit.delayed("late", {"finished": finished}, 1, True)["finished"]
+        )
+
+    def _walker(self, step: Bits) -> dict[str, Bits]:
+        unit, descriptor, plan = self.unit, self._descriptor, self._plan
+        formats = [format for buffer in plan.buffers for format in buffer.formats]
+        bus_bits, lanes = plan.config.bus_bits, max(buffer.lanes for buffer in plan.buffers)
+        word_bits = max(bus_bits, *(format.dtype.stored_width for format in formats))
+        lane_bits = max(index_bits(lanes), 1)
+        part_bits = max(1, *(index_bits(bus_bits // _chunk_bits(format)) for format in formats))
+        claimed = vg.Land(self._writes("stage"), unit.input("stage_claimed").v) if plan.array else number(0, 1)
+        chunk = unit.block(
+            "load_walker",
+            "chunk",
+            {
+                "LANES": lanes,
+                "LANE_BITS": lane_bits,
+                "PART_BITS": part_bits,
+                "BUS_BITS": bus_bits,
+                "WORD_BITS": word_bits,
+            },
+            {
+                "clear": unit.clear,
+                "start": descriptor.start,
+                "from_bus": equals(descriptor["origin"], Origin.BUS),
+                **descriptor.fitted(wide=1, spill=1, lanes=lane_bits, head=lane_bits, tail=lane_bits),
+                **descriptor.fitted(first_part=part_bits, last_part=part_bits),
+                "row_ends": self._at_end[0],
+                "run_ends": vg.Uand(self._at_end[:2].v),
+                "command_ends": self._last,
+                "port_claimed": claimed,
+                "bus_word": unit.input("bus_word", bus_bits),
+                "bus_valid": unit.input("bus_valid"),
+            },
+            {
+                "finish": descriptor.finish,
+                "step": step,
+                "bus_taken": unit.output("bus_taken"),
+                **{"valid": 1, "word": word_bits, "part": part_bits, "mask": lanes, "last_lane": lane_bits},
+            },
+        )
+        join(chunk[name] for name in ("word", "part", "mask", "last_lane")).discard()
+        return chunk
+
+    def _writes(self, name: str) -> Node:
+        return equals(self._descriptor["buffer"], [buffer.name for buffer in self._plan.buffers].index(name))
+
+    def _valid(self, buffer: Buffer) -> Node:
+        return vg.Land(self._chunk["valid"].v, self._writes(buffer.name))
+
+    def _part(self, width: int) -> Bits:
+        """The current `width` bits of the bus word."""
+        if width not in self._parts:
+            word = self._chunk["word"][: max(width, self._plan.config.bus_bits)]
+            if len(word) > width:
+                offset = self._chunk["part"].fit(index_bits(len(word) // width)).shifted(index_bits(width))
+                word = self.unit.wire(f"part_of_{width}_bits", len(word), vg.Srl(word.v, offset.v))
+            self._parts[width] = word.fit(width)
+        return self._parts[width]
+
+    def _elements(self, buffer: Buffer, fills: bool = True) -> Bits:
+        """The chunk, in the buffer's lanes."""
+        unit, descriptor, width = self.unit, self._descriptor, buffer.element_bits
+        options = []
+        for format in buffer.formats:
+            stored = self._part(_chunk_bits(format)).split(format.lanes)
+            elements = (bits.fit(format.dtype.width).as_signed(format.dtype.signed).fit(width) for bits in stored)
+            options.append(join(elements).fit(buffer.lanes * width))
+        value = choose(descriptor["format"], options or [number(0, buffer.lanes * width)])
+        if fills and descriptor["origin"].value != Origin.BUS:
+            sources = {Origin.LITERAL: descriptor["literal"], Origin.HELD: self._held}
+            fill = choose(descriptor["origin"], [sources.get(o, descriptor["literal"]).fit(width) for o in Origin])
+            every_lane = vg.Repeat(unit.wire(f"{buffer.name}_fill", width, fill).v, buffer.lanes)
+            value = vg.Cond(equals(descriptor["origin"], Origin.BUS), value, every_lane)
+        return unit.wire(f"{buffer.name}_elements", buffer.lanes * width, value)
+
+    def _write(self, buffer: Buffer) -> None:
+        unit, lanes = self.unit, buffer.lanes
+        mask = vg.Cond(self._valid(buffer), self._chunk["mask"].fit(lanes).v, number(0, lanes).v)
+        port = {
+            f"{buffer.name}_mask": unit.wire(f"{buffer.name}_lanes", lanes, mask),
+            f"{buffer.name}_address": self._address.fit(address_bits(buffer)),
+            f"{buffer.name}_data": self._elements(buffer),
+        }
+        output_port(unit, f"to_{buffer.name}", WritePort(*unit.registered(**port)))
+
+    def _hold(self, buffer: Buffer) -> None:
+        held = self.unit.reg("held", buffer.element_bits)
+        self.unit.clocked(vg.If(self._valid(buffer))(held.set(self._elements(buffer, fills=False))))
+        self._held = held.as_signed()
+
+    def _pack_weights(self, buffer: Buffer, array: Array) -> None:
+        unit, width, fill_bits = self.unit, buffer.element_bits, index_bits(array.inputs) + 1
+        in_use = join(self._chunk["mask"][lane].as_signed().fit(width) for lane in range(buffer.lanes))
+        ends = {"run_ends": self._at_end[:2], "filter_ends": self._at_end[:3], "command_ends": self._at_end}
+        ends = {name: unit.wire(name, 1, vg.Uand(levels.v)) for name, levels in ends.items()}
+        chunk = {
+            "chunk": unit.wire("weights", buffer.lanes * width, self._elements(buffer, fills=False).v & in_use.v),
+            "last_lane": self._chunk["last_lane"].fit(fill_bits),
+            "first_address": self._address.fit(address_bits(buffer)),
+        }
+        valid = {"valid": unit.wire("weights_valid", 1, self._valid(buffer))}
+        unit.block(
+            "weight_packer",
+            "weight_packer",
+            {"LANES": buffer.lanes, "INPUTS": array.inputs, "OUTPUTS": array.outputs, "WIDTH": width}
+            | {"ADDRESS_BITS": address_bits(buffer)},
+            {
+                "clear": unit.clear,
+                **unit.delayed("to_pack", valid, 1, clear=True),
+                **unit.delayed("to_pack", chunk, 1),
+                **unit.delayed("to_pack", ends, 2),
+            },
+            {
+                "write": unit.output("to_weights_filter", array.outputs),
+                "address": unit.output("to_weights_address", address_bits(buffer)),
+                "word": unit.output("to_weights_word", array.inputs * width),
+            },
+        )
+
+
+def _chunk_bits(format: Format) -> int:
+    return format.lanes * format.dtype.stored_width

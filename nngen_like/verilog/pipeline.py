@@ -1,0 +1,210 @@
+"""Turns a formula into a pipeline that takes new operands every cycle."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import veriloggen as vg
+
+from ..bits import signed_bits, unsigned_bits
+from ..formula import Expr, constant, nodes, rewrite
+from .circuit import Circuit, Library
+from .wiring import Bits, Node, number
+
+# Logic depth in one stage, and what each kind of node takes of it. An adder's carry chain fills most of a stage.
+_STAGE_DEPTH = 4
+_DEPTHS = {"select": 1, "equal": 1, "less": 3, "add": 3, "subtract": 3, "shift_left": 3, "shift_right": 3}
+_MOST_ADDERS_FOR_A_CONSTANT = 2
+
+
+def width_of(node: Expr) -> int:
+    """Values that are never negative have no sign bit."""
+    return signed_bits(node.low, node.high) if node.low < 0 else unsigned_bits(node.high)
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A module with an input for each port of a formula, and the output `result`."""
+
+    circuit: Circuit
+    latency: int
+    signed: bool
+
+    def place(self, parent: Circuit, name: str, operands: Mapping[str, Bits]) -> Bits:
+        """Operands may be of any width that holds their values."""
+        fitted = {port: operands[port].fit(len(bits)) for port, bits in self.circuit.inputs.items() if port != "clk"}
+        return parent.instance(self.circuit, name, fitted)["result"].as_signed(self.signed)
+
+
+def formula_module(library: Library, name: str, purpose: str, formula: Expr) -> Pipeline:
+    circuit = Circuit(library, name, purpose)
+    result, latency = build_formula(circuit, formula, formula_inputs(circuit, formula))
+    circuit.output("result", len(result), result)
+    return Pipeline(circuit.finished(), latency, result.signed)
+
+
+def formula_inputs(circuit: Circuit, formula: Expr, given: Mapping[str, Bits] | None = None) -> dict[str, Bits]:
+    """An input for each port that is not `given`, wide enough for every use of it."""
+    inputs, uses = dict(given or {}), defaultdict(list)
+    for node in nodes(formula):
+        if node.kind == "port" and node.detail not in inputs:
+            uses[node.detail].append(node)
+    for name, ports in sorted(uses.items()):
+        span = Expr("port", (), min(port.low for port in ports), max(port.high for port in ports))
+        inputs[name] = circuit.input(name, width_of(span)).as_signed(span.low < 0)
+    return inputs
+
+
+def build_formula(circuit: Circuit, formula: Expr, ports: Mapping[str, Bits]) -> tuple[Bits, int]:
+    """The result, straight from registers, and its latency. The ports should come straight from registers too."""
+    builder = _Builder(circuit, rewrite(formula, _without_needless_multiplier), ports)
+    return builder.build()
+
+
+def _without_needless_multiplier(node: Expr) -> Expr:
+    """A constant with few signed binary digits is cheaper as shifts and adds."""
+    if node.kind != "multiply" or not any(arg.is_constant for arg in node.args):
+        return node
+    x, factor = sorted(node.args, key=lambda arg: arg.is_constant)
+    digits, rest, position = [], factor.low, 0
+    while rest:
+        digit = 2 - rest % 4 if rest % 2 else 0
+        digits += [(digit, position)] * abs(digit)
+        rest, position = (rest - digit) // 2, position + 1
+    if len(digits) > _MOST_ADDERS_FOR_A_CONSTANT + 1:
+        return node
+    total = constant(0)
+    for digit, position in sorted(digits, reverse=True):
+        total = total + (x << position) if digit > 0 else total - (x << position)
+    return total
+
+
+def _is_wiring(node: Expr) -> bool:
+    by_constant = node.kind.startswith("shift_") and node.args[1].is_constant
+    sign_test = node.kind == "less" and node.args[1] is constant(0)
+    return node.kind in ("constant", "port", "wrap") or by_constant or sign_test
+
+
+class _Builder:
+    def __init__(self, circuit: Circuit, root: Expr, ports: Mapping[str, Bits]) -> None:
+        self._circuit, self._root, self._ports = circuit, root, ports
+        self._stage: dict[Expr, int] = {}  # when a node's logic runs
+        self._depth: dict[Expr, int] = {}  # logic behind its value in that stage
+        self._values: dict[tuple[Expr, int], Bits] = {}
+        self._names: dict[Expr, str] = {}
+        self._statements: list[Node] = []
+
+    def build(self) -> tuple[Bits, int]:
+        order = nodes(self._root)
+        for node in order:
+            self._schedule(node)
+        latency = self._stage[self._root] + (self._depth[self._root] > 0)
+        needed: dict[Expr, set[int]] = defaultdict(set, {self._root: {latency}})
+        for node in reversed(order):  # wiring is free, so it is repeated at each stage that needs it
+            for arg in node.args:
+                needed[arg] |= needed[node] if self._follows_arguments(node) else {self._reads_at(node)}
+        for node in order:
+            self._emit(node, needed[node])
+        self._circuit.clocked(*self._statements)
+        return self._values[self._root, latency], latency
+
+    def _follows_arguments(self, node: Expr) -> bool:
+        return _is_wiring(node) and bool(node.args) and width_of(node) >= width_of(node.args[0])
+
+    def _own_latency(self, node: Expr) -> int:
+        return width_of(node.args[0]) if node.kind == "divide" else 0
+
+    def _reads_at(self, node: Expr) -> int:
+        return self._stage[node] - self._own_latency(node)
+
+    def _schedule(self, node: Expr) -> None:
+        cost = 0 if _is_wiring(node) else _DEPTHS.get(node.kind, _STAGE_DEPTH)
+        stage, depth = max(((self._stage[arg], self._depth[arg]) for arg in node.args), default=(0, 0))
+        if depth + cost > _STAGE_DEPTH:
+            stage, depth = stage + 1, 0
+        self._stage[node], self._depth[node] = stage + self._own_latency(node), depth + cost
+
+    def _emit(self, node: Expr, stages: set[int]) -> None:
+        width, signed, first = width_of(node), node.low < 0, self._stage[node]
+        if node.kind == "constant" or self._follows_arguments(node):
+            self._values |= {(node, stage): self._wiring(node, stage) for stage in stages}
+            return
+        name = f"{node.detail if node.kind == 'port' else node.kind}_{len(self._names)}"
+        self._names[node] = name
+        value = self._wiring(node, first) if _is_wiring(node) else self._logic(node, name)
+        if first in stages and not isinstance(value, Bits):
+            value = self._circuit.wire(name, width, value).as_signed(signed)
+        self._values[node, first] = value
+        for stage in range(first + 1, max(stages) + 1):
+            register = self._circuit.reg(f"{name}_s{stage}", width).as_signed(signed)
+            self._statements.append(register.set(value))
+            value = self._values[node, stage] = register
+
+    def _wiring(self, node: Expr, stage: int) -> Bits:
+        if node.kind == "constant":
+            return number(node.low, width_of(node))
+        value = self._ports[node.detail] if node.kind == "port" else self._values[node.args[0], stage]
+        if node.kind == "less":
+            value = value.shifted(-len(value))
+        elif node.kind == "shift_left":
+            value = value.shifted(node.args[1].low)
+        elif node.kind == "shift_right":
+            count = node.args[1].low
+            value = value.shifted(-count if 0 <= count < len(value) else -len(value))
+        return value.fit(width_of(node)).as_signed(node.low < 0)
+
+    def _logic(self, node: Expr, name: str) -> Bits | Node:
+        args, width = [self._values[arg, self._reads_at(node)] for arg in node.args], width_of(node)
+        a, b = args[0], args[-1]
+        match node.kind:
+            case "add":
+                return a.fit(width).v + b.fit(width).v
+            case "subtract":
+                return a.fit(width).v - b.fit(width).v
+            case "multiply":
+                return _product(a, b, width)
+            case "less":
+                return vg.LessThan(*_comparable(a, b))
+            case "equal":
+                return vg.Eq(*_comparable(a, b))
+            case "select":
+                return vg.Cond(a.v if len(a) == 1 else vg.Uor(a.v), args[1].fit(width).v, b.fit(width).v)
+            case "maximum":
+                return vg.Cond(vg.LessThan(*_comparable(a, b)), b.fit(width).v, a.fit(width).v)
+            case "minimum":
+                return vg.Cond(vg.LessThan(*_comparable(a, b)), a.fit(width).v, b.fit(width).v)
+            case "absolute":
+                return vg.Cond(a[-1].v, vg.Uminus(a.fit(width).v), a.fit(width).v)
+            case "shift_left":
+                return vg.Sll(a.fit(width).v, b.v)
+            case "shift_right":
+                return self._shift_right(name, a, b, node)
+        raise NotImplementedError(node.kind)
+
+    def _shift_right(self, name: str, x: Bits, count: Bits, node: Expr) -> Bits | Node:
+        """A count too large or negative becomes all ones, which shifts everything out."""
+        reach = len(x).bit_length()
+        if count.signed or len(count) > reach:
+            count = count.fit(max(len(count), reach + 1))
+            beyond = vg.Cond(vg.Uor(count[reach:].v), number(-1, reach).v, count[:reach].v)
+            count = self._circuit.wire(f"{name}_count", reach, beyond)
+        shifted = vg.Sra(x.s, count.v) if x.signed else vg.Srl(x.v, count.v)
+        if len(x) == width_of(node):
+            return shifted
+        return self._circuit.wire(name, len(x), shifted).fit(width_of(node)).as_signed(node.low < 0)
+
+
+def _comparable(a: Bits, b: Bits) -> tuple[Node, Node]:
+    if not (a.signed or b.signed):
+        return a.fit(max(len(a), len(b))).v, b.fit(max(len(a), len(b))).v
+    width = max(len(x) + (not x.signed) for x in (a, b))
+    return a.fit(width).s, b.fit(width).s
+
+
+def _product(a: Bits, b: Bits, width: int) -> Node:
+    if not (a.signed or b.signed):
+        return a.v * b.v
+    a, b = (x.fit(min(len(x) + (not x.signed), width)) for x in (a, b))
+    return a.s * b.s

@@ -1,0 +1,139 @@
+"""The vector unit: stage buffer -> window -> elementwise chain -> bus words."""
+
+from __future__ import annotations
+
+import veriloggen as vg
+
+from ..bits import index_bits, unsigned_bits
+from ..scheduler.plan import Plan
+from .buffers import READ_LATENCY, WritePort, address_bits, buffer_named, input_port, place_buffer
+from .circuit import Circuit, Library
+from .descriptor import Descriptor, event_limit
+from .packer import PACKER_LATENCY, packer
+from .pipeline import formula_module
+from .reducer import reducer
+from .wiring import Bits, join, number
+
+_OPERAND_LATENCY = READ_LATENCY + 2  # the splat multiplexer, then the operand registers
+_QUEUE_SLACK = 12
+
+
+def vector_unit(library: Library, plan: Plan) -> Circuit:
+    return _VectorUnit(library, plan).unit.finished()
+
+
+def step_bits(plan: Plan) -> int:
+    return unsigned_bits(len(plan.jobs))
+
+
+class _VectorUnit:
+    def __init__(self, library: Library, plan: Plan) -> None:
+        self._plan, self._vector, self._stage = plan, plan.vector, buffer_named(plan, "stage")
+        purpose = "Windows, elementwise chains and copies. Every result passes through it on its way to memory."
+        self.unit = unit = Circuit(library, "vector_unit", purpose)
+        self._descriptor = descriptor = Descriptor(unit, plan, "vector")
+        self._chain = formula_module(library, "chain", "One lane of the elementwise chains.", plan.vector.chain)
+        self._room = unit.wire("room")
+
+        read, ends_row = self._walk()
+        self._pack(self._compute(read), read["complete"], ends_row)
+        unit.counter("started", event_limit(plan, "started"), descriptor.start)
+        unit.counter("gathered", event_limit(plan, "gathered"), descriptor.finish)
+        now, upcoming = (step.fit(step_bits(plan)) for step in (descriptor["step"], descriptor.upcoming["step"]))
+        unit.output("step", len(now), vg.Cond(descriptor.busy.v, now.v, upcoming.v))
+
+    def _walk(self) -> tuple[dict[str, Bits], Bits]:
+        unit, descriptor, operands = self.unit, self._descriptor, self._vector.operands
+        width, slot_bits = address_bits(self._stage), unsigned_bits(operands - 1)
+        next_result, next_tap = unit.wire("next_result"), unit.wire("next_tap")
+        firsts = [descriptor[f"address_{slot}"].fit(width) for slot in range(operands)]
+        addresses, at_end, last = descriptor.nest("", firsts, next_result)
+        (tap,), _, last_tap = descriptor.nest("window_", [number(0, width)], next_tap, repeats=True)
+        read = unit.block(
+            "vector_walker",
+            "read",
+            {"OPERANDS": operands, "SLOT_BITS": slot_bits, "ADDRESS_BITS": width},
+            {"clear": unit.clear, "start": descriptor.start, "room": self._room}
+            | descriptor.fitted(last_operand=slot_bits, last_streamed=slot_bits, resume=1, suspend=1)
+            | {"splats": descriptor["splat"].fit(operands), "addresses": join(addresses), "result_is_last": last}
+            | {"tap_offset": tap, "tap_is_last": last_tap},
+            {"finish": descriptor.finish, "next_result": next_result, "next_tap": next_tap}
+            | {"address": width, "operand": operands, "splat": 1, "first_tap": 1, "complete": 1},
+        )
+        return read, unit.registered(last_of_row=at_end[0])[0]
+
+    def _stage_port(self) -> WritePort:
+        """The array has the write port whenever it wants; the loader is told in time to keep clear."""
+        unit = self.unit
+        loaded = input_port(unit, "to_stage", self._stage)
+        if self._plan.array is None:
+            return loaded
+        computed, valid = input_port(unit, "from_dot", self._stage), unit.input("from_dot_valid")
+        parts = zip(WritePort._fields, computed, loaded, strict=True)
+        return WritePort(*(unit.wire(f"stage_{name}", len(a), vg.Cond(valid.v, a.v, b.v)) for name, a, b in parts))
+
+    def _compute(self, read: dict[str, Bits]) -> list[Bits]:
+        unit, descriptor, vector = self.unit, self._descriptor, self._vector
+        lanes = place_buffer(unit, self._stage, self._stage_port(), read["address"])
+        join(lanes).discard()
+        splat = unit.delayed("at_data", {"splat": read["splat"]}, READ_LATENCY)["splat"]
+        elements = unit.reg("elements", vector.lanes * self._stage.element_bits)
+        spread = vg.Cond(splat.v, vg.Repeat(lanes[0].v, vector.lanes), join(lanes[: vector.lanes]).v)
+        unit.clocked(elements.set(spread))
+
+        flags = {"operand": read["operand"], "first": read["first_tap"]}
+        flags |= descriptor.fitted(combine=unsigned_bits(len(vector.combines) - 1))
+        flags = unit.delayed("at_operands", flags, _OPERAND_LATENCY - 1)
+        join([*flags.values(), elements]).discard()
+        by_lane = {}
+        for slot in range(vector.operands):
+            if (name := f"operand_{slot}") not in self._chain.circuit.inputs:
+                continue
+            if slot == 0 and len(vector.combines) > 1:
+                by_lane[name] = self._reduce(elements, flags)
+            else:
+                register = unit.reg(name, len(elements))
+                unit.clocked(vg.If(flags["operand"][slot].v)(register.set(elements)))
+                by_lane[name] = register.as_signed().split(vector.lanes)
+        settings = unit.delayed("at_chain", descriptor.settings(self._chain.circuit.inputs), _OPERAND_LATENCY)
+        return [
+            self._chain.place(unit, f"chain_{i}", settings | {name: values[i] for name, values in by_lane.items()})
+            for i in range(vector.lanes)
+        ]
+
+    def _reduce(self, elements: Bits, flags: dict[str, Bits]) -> list[Bits]:
+        lane, width = reducer(self.unit.library, self._vector), self._vector.accumulator_bits
+        shared = flags | {"valid": flags["operand"][0]}
+        return [
+            self.unit.instance(lane, f"reducer_{i}", shared | {"element": element.fit(width)})["result"].as_signed()
+            for i, element in enumerate(elements.as_signed().split(self._vector.lanes))
+        ]
+
+    def _pack(self, results: list[Bits], complete: Bits, last_of_row: Bits) -> None:
+        unit, descriptor, lanes = self.unit, self._descriptor, self._vector.lanes
+        latency = _OPERAND_LATENCY + self._chain.latency
+        every = number(-1, lanes)
+        in_tail = vg.Unot(vg.Sll(number(-2, lanes).v, descriptor["tail"].v))
+        fields = {
+            "mask": unit.wire("mask", lanes, vg.Cond(last_of_row.v, in_tail, every.v)),
+            "ends_row": unit.wire("ends_row", 1, vg.Land(last_of_row.v, vg.Ulnot(descriptor["open"].v))),
+            **descriptor.fitted(format=unsigned_bits(len(self._vector.formats) - 1)),
+        }
+        inputs = unit.delayed("at_packer", fields, latency) | {"results": join(results), "clear": unit.clear}
+        inputs |= unit.delayed("at_packer", {"valid": complete}, latency, clear=True)
+        packed = unit.instance(packer(unit.library, self._plan, len(results[0]), results[0].signed), "packer", inputs)
+
+        under_way = latency + PACKER_LATENCY + 3
+        depth_bits = index_bits(under_way + _QUEUE_SLACK)
+        entry = join([packed["word"], packed["is_wide"]])
+        head = join([unit.output("result_word", len(packed["word"])), unit.output("result_is_wide")])
+        level = unit.block(
+            "fifo",
+            "queue",
+            {"WIDTH": len(entry), "DEPTH_BITS": depth_bits},
+            {"clear": unit.clear, "push": packed["push"], "data": entry, "pop": unit.input("result_taken")},
+            {"head": head, "valid": unit.output("result_valid"), "level": depth_bits + 1},
+        )["level"]
+        has_room = unit.reg("has_room")
+        unit.clocked(has_room.set(vg.LessThan(level.v, number((1 << depth_bits) - under_way, len(level)).v)))
+        unit.assign(self._room, has_room)
