@@ -1,0 +1,8 @@
+"""`python -m nngen_like` is the `nngen-like` command."""
+
+import sys
+
+from .cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,47 @@
+"""Quantize an imported model, and generate its accelerator."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..generate import export_ndarray, generate
+from ..onnx_import import FloatModel
+from ..quantize import LayerError, measure_errors, quantize_graph
+from ..runtime import Bundle, Connection
+
+_SAMPLES_TO_MEASURE = 32  # the report steadies long before the ranges do
+
+
+def module_name(model: Path) -> str:
+    """A legal Verilog name for the model's file. The suffix keeps it clear of Verilog's keywords."""
+    stem = re.sub(r"[^A-Za-z0-9]+", "_", model.stem).strip("_")
+    return f"{stem if stem[:1].isalpha() else f'model_{stem}'.rstrip('_')}_accel"
+
+
+def compile_model(
+    model: FloatModel, samples: Mapping[str, np.ndarray], name: str, config: Mapping[str, Any]
+) -> tuple[Bundle, list[LayerError]]:
+    """The bundle, and the error of each layer on the first of the calibration samples."""
+    floats, feeds = model.output_tensors, model.feeds(samples)
+    quantized = quantize_graph(floats, feeds)
+    errors = measure_errors(floats, quantized, {t: v[: _SAMPLES_TO_MEASURE * t.shape[0]] for t, v in feeds.items()})
+
+    outputs = [quantized.integer[tensor] for tensor in floats]
+    accelerator = generate(outputs, name, dict(config)).accelerator
+    by_name = {tensor.name: tensor for tensor in model.inputs.values()}
+    inputs = [by_name[placement.name] for placement in accelerator.inputs]
+    bundle = Bundle(
+        accelerator,
+        export_ndarray(outputs),
+        graph_inputs=tuple(quantized.integer[tensor] for tensor in inputs),
+        graph_outputs=tuple(outputs),
+        inputs=tuple(Connection(port, quantized.grids[t], inputs.index(t)) for port, t in model.inputs.items()),
+        outputs=tuple(Connection(port, quantized.grids[t], floats.index(t)) for port, t in model.outputs.items()),
+        tail=model.tail,
+    )
+    return bundle, errors

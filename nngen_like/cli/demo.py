@@ -1,0 +1,51 @@
+"""Build the digit classifier that ships with the package, and run its Verilog on a few digits."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from ..boundary import first_sample
+from ..build_bundle import check_destination, compile_model, module_name, write_bundle
+from ..demo import MODEL, load_digits
+from ..onnx_import import import_model, load_model
+from ..runtime import open_bundle, run_bundle
+from .build import BUS_BITS, MULTIPLIERS
+from .summary import describe_bundle, describe_run
+
+_SHADES = np.array(list(" .+#"))
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--output", type=Path, default="digits-demo", metavar="DIR", help="the bundle (default: %(default)s)"
+    )
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    check_destination(arguments.output)
+    calibration, images, labels = load_digits()
+    print("Building a classifier of handwritten digits (MNIST, by LeCun, Cortes and Burges).\n", flush=True)
+    model = import_model(load_model(MODEL))
+    (port,) = model.inputs
+    config = {"multipliers": MULTIPLIERS, "maxi_datawidth": BUS_BITS}
+    bundle, _ = compile_model(model, {port.name: calibration}, module_name(MODEL), config)
+    write_bundle(arguments.output, bundle, first_sample({port.name: images}, [port]))
+    print(describe_bundle(bundle, arguments.output))
+
+    print(f"\nSimulating the Verilog on {len(images)} digits that training never saw.\n", flush=True)
+    results = run_bundle(open_bundle(arguments.output), {port.name: images}, "icarus")
+    (probabilities,) = results.outputs.values()
+    cards = [_card(*each) for each in zip(images[:, 0], probabilities, labels, strict=True)]
+    print("\n".join("".join(f"{cell:16}" for cell in row).rstrip() for row in zip(*cards, strict=True)))
+    print(f"\n{np.sum(probabilities.argmax(1) == labels)} of {len(labels)} predictions are right.")
+    print(describe_run(results, "icarus"))
+
+
+def _card(image: np.ndarray, probabilities: np.ndarray, label: int) -> list[str]:
+    """The digit in characters that are 2 pixels wide and 4 tall, over its label and the prediction."""
+    ink = image.reshape(7, 4, 14, 2).mean((1, 3))
+    picture = _SHADES[np.rint(ink * (len(_SHADES) - 1)).astype(int)]
+    return [*map("".join, picture), f"label {label}", f"RTL   {probabilities.argmax()} ({probabilities.max():.0%})"]

@@ -1,0 +1,62 @@
+"""A built model: the accelerator, its parameters, its integer model, and what the host does around it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..accelerator import Accelerator
+from ..boundary import Port, Tail
+from ..grid import Grid
+from ..operators.batches import batches
+from ..operators.graph import evaluate
+from ..operators.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Connection:
+    """Ties a port of the model to the accelerator's input or output number `slot`."""
+
+    port: Port
+    grid: Grid
+    slot: int
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """The integer graph's ends are in the order of the accelerator's. Samples are joined along the first axis."""
+
+    accelerator: Accelerator
+    parameters: np.ndarray
+    graph_inputs: tuple[Tensor, ...]
+    graph_outputs: tuple[Tensor, ...]
+    inputs: tuple[Connection, ...]
+    outputs: tuple[Connection, ...]
+    tail: Tail
+
+    @property
+    def input_ports(self) -> list[Port]:
+        return [connection.port for connection in self.inputs]
+
+    def encode(self, samples: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        """The accelerator's inputs, from the model's."""
+        return [
+            each.grid.to_integers(each.port.arrangement.apply(samples[each.port.name]), placement.dtype)
+            for each, placement in zip(sorted(self.inputs, key=lambda c: c.slot), self.accelerator.inputs, strict=True)
+        ]
+
+    def run_integer_model(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """What the accelerator must give."""
+        samples = dict(zip(self.graph_inputs, inputs, strict=True))
+        parts = [evaluate(self.graph_outputs, feeds) for feeds in batches(self.graph_outputs, samples, "running")]
+        return [np.concatenate(output) for output in zip(*parts, strict=True)]
+
+    def decode(self, outputs: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """The model's results, from the accelerator's outputs."""
+        reals = {
+            each.port.name: each.port.arrangement.apply(each.grid.to_reals(outputs[each.slot])).astype(each.port.type)
+            for each in self.outputs
+        }
+        return self.tail.run(reals, len(outputs[0]) // self.graph_outputs[0].shape[0])

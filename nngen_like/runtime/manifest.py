@@ -1,0 +1,118 @@
+"""A bundle's files, written and read. docs/command.md describes them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..accelerator import Accelerator
+from ..boundary import Arrangement, HostStep, Port, Tail
+from ..errors import InputError
+from ..grid import Grid
+from ..placement import Placement
+from .bundle import Bundle, Connection
+from .graph_json import graph_from_json, graph_to_json
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+def verilog_file(bundle: Bundle) -> str:
+    return f"{bundle.accelerator.top}.v"
+
+
+def bundle_files(bundle: Bundle) -> dict[str, bytes]:
+    accelerator = bundle.accelerator
+    manifest: dict[str, Any] = {
+        "format": FORMAT,
+        "top": accelerator.top,
+        "verilog": verilog_file(bundle),
+        "graph": "graph.json",
+        "parameters": {
+            "file": "parameters.bin",
+            "address": accelerator.parameters_address,
+            "bytes": len(bundle.parameters),
+        },
+        "inputs": [_connection_to_json(each, accelerator.inputs) for each in bundle.inputs],
+        "outputs": [_connection_to_json(each, accelerator.outputs) for each in bundle.outputs],
+        "host_tail": asdict(bundle.tail),
+        "multipliers": accelerator.multipliers,
+        "macs": accelerator.macs,
+        "predicted_cycles": accelerator.predicted_cycles,
+        "accelerator": accelerator.to_json(),
+    }
+    graph = graph_to_json(bundle.graph_inputs, bundle.graph_outputs, accelerator.parameters_address)
+    return {
+        MANIFEST: json.dumps(manifest, indent=2).encode(),
+        manifest["graph"]: json.dumps(graph).encode(),
+        manifest["verilog"]: accelerator.verilog.encode(),
+        manifest["parameters"]["file"]: bundle.parameters.tobytes(),
+    }
+
+
+def is_bundle(folder: Path) -> bool:
+    """Of any format, and whole or not. Other programs write a manifest.json too, so the keys count."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except (OSError, ValueError):
+        return False
+    return isinstance(manifest, dict) and {"format", "top", "verilog", "parameters"} <= manifest.keys()
+
+
+def open_bundle(folder: Path) -> Bundle:
+    if not is_bundle(folder):
+        raise InputError(f"{folder} is not a bundle, or its {MANIFEST} is damaged; make one with 'nngen-like build'")
+    manifest = json.loads((folder / MANIFEST).read_bytes())
+    if manifest["format"] != FORMAT:
+        raise InputError(
+            f"{folder} has the format {manifest['format']!r}, and this version reads format {FORMAT}; "
+            "upgrade nngen-like, or build the bundle again"
+        )
+    try:
+        return _read(folder, manifest)
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}; build the bundle again") from None
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        raise InputError(f"the bundle {folder} is damaged: {cause}; build it again") from None
+
+
+def _read(folder: Path, manifest: dict[str, Any]) -> Bundle:
+    stated = manifest["parameters"]
+    parameters = np.frombuffer((folder / stated["file"]).read_bytes(), np.uint8)
+    if len(parameters) != stated["bytes"]:
+        raise ValueError(f"{stated['file']} has {len(parameters)} bytes, not {stated['bytes']}")
+    try:
+        graph = json.loads((folder / manifest["graph"]).read_bytes())
+    except ValueError:
+        raise ValueError(f"{manifest['graph']} is not JSON") from None
+    tail = manifest["host_tail"]
+    return Bundle(
+        Accelerator.from_json(manifest["accelerator"], (folder / manifest["verilog"]).read_text("utf-8")),
+        parameters,
+        *graph_from_json(graph, parameters),
+        inputs=tuple(map(_connection_from_json, manifest["inputs"])),
+        outputs=tuple(map(_connection_from_json, manifest["outputs"])),
+        tail=Tail(tuple(HostStep(**_tuples(step)) for step in tail["steps"]), tuple(tail["results"])),
+    )
+
+
+def _connection_to_json(connection: Connection, placements: Sequence[Placement]) -> dict[str, Any]:
+    placement = placements[connection.slot]
+    stored = {"dtype": str(placement.dtype), "shape": placement.shape, "row_length": placement.row_length}
+    memory = {"slot": connection.slot, "address": placement.address, "bytes": placement.size, "stored": stored}
+    return asdict(connection.port) | asdict(connection.grid) | memory
+
+
+def _connection_from_json(data: dict[str, Any]) -> Connection:
+    port = Port(data["name"], tuple(data["shape"]), data["type"], Arrangement(**_tuples(data["arrangement"])))
+    return Connection(port, Grid(data["scale"], data["zero_point"]), data["slot"])
+
+
+def _tuples(data: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
