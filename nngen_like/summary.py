@@ -16,7 +16,7 @@ def summary(plan: Plan, layout: Layout) -> str:
         (str(step), job.kind, f"{job.predicted_cycles:,}", job.tiling, job.name)
         for step, job in enumerate(plan.jobs, 1)
     ]
-    sections = {
+    sections: dict[str, Sequence[Sequence[str]]] = {
         f"Schedule ({engine}; about {plan.predicted_cycles:,} cycles)": [
             ("step", "kind", "cycles", "tile", "layers"),
             *jobs,

@@ -17,7 +17,11 @@ from .vector_tiling import load_cycles, stage_size, vector_cycles
 
 _PARTIAL_SUM_ROWS = 512
 _REDUCTIONS_TRIED = 3
-_TRAFFIC_WEIGHT = 0.03  # among tilings that are as fast, prefer the one that reads less
+_BANDS_TO_OVERLAP = 4
+_EXPOSED_WHEN_OVERLAPPED = 0.25
+# Among tilings that are about as fast, prefer the one that reads less and has the shorter program.
+_TRAFFIC_WEIGHT = 0.03
+_TILE_WEIGHT = 0.004
 
 
 @dataclass(frozen=True)
@@ -151,5 +155,8 @@ def _estimates(
                 computing += inputs if 2 * input_size > geometry.input_capacity else 0
                 computing += storing if 2 * staged > geometry.stage_capacity else 0
                 first_band_starved = max(all_weights - computing / bands, 0) / 2 if kept and bands > 1 else 0
-                cycles = max(computing + first_band_starved, loading, storing) + one_input + one_output
+                # With several bands, the next job begins on the first while this one ends on the last.
+                exposed = 1 if bands < _BANDS_TO_OVERLAP or blocks_outside else _EXPOSED_WHEN_OVERLAPPED
+                cycles = max(computing + first_band_starved, loading, storing) + exposed * (one_input + one_output)
+                cycles *= 1 + _TILE_WEIGHT * math.sqrt(bands * block_count * parts)
                 yield cycles + _TRAFFIC_WEIGHT * loading, DotTiling(band, block, part, blocks_outside)

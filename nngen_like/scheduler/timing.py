@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -67,4 +68,4 @@ def job_cycles(commands: Sequence[Command]) -> list[int]:
             ends[command.job] = end + delay + MEMORY_LATENCY * (command.unit == "write")
             events[event].append(ends[command.job])
     times = [0, *(end + _START_AND_FINISH for end in ends.values())]
-    return [max(later - earlier, 0) for earlier, later in zip(times, times[1:], strict=False)]
+    return [max(later - earlier, 0) for earlier, later in itertools.pairwise(times)]

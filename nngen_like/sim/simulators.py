@@ -28,8 +28,8 @@ def _tool(name: str) -> str:
     if (path := shutil.which(name)) is None:
         package = "iverilog" if name == "vvp" else name
         raise InputError(
-            f"the program {name!r} is not on PATH; install it with `sudo apt install {package}`, "
-            f"`brew install {package.replace('iverilog', 'icarus-verilog')}` or `conda install -c conda-forge {package}`"
+            f"the program {name!r} is not on PATH; install it, for example with `sudo apt install {package}` "
+            f"or `conda install -c conda-forge {package}`"
         )
     return path
 

@@ -47,7 +47,7 @@ class _DotUnit:
         (run,), _, last_run = descriptor.nest("run_", [number(0, width)], next_run, repeats=True)
         return unit.block(
             "dot_walker",
-            "step",
+            "walker",
             {"INPUTS": inputs, "ADDRESS_BITS": width, "RUN_BITS": width + 1, "WEIGHT_BITS": weight_bits}
             | {"DRAIN_BITS": self._drain_bits},
             {
@@ -127,7 +127,7 @@ class _DotUnit:
         outputs = self._drain_steps * lanes
         drain = unit.block(
             "drain",
-            "drain",
+            "drained",
             {"OUTPUTS": outputs, "LANES": lanes, "LANE_BITS": lane_bits, "SUM_BITS": array.sum_bits}
             | {"DRAIN_BITS": self._drain_bits, "CHANNEL_BITS": self._channel_bits, "STAGE_BITS": stage_bits},
             {"clear": unit.clear, "load": load, "sums": sums.fit(outputs * array.sum_bits)}

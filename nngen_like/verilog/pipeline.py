@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import veriloggen as vg
 
 from ..bits import signed_bits, unsigned_bits
-from ..formula import Expr, constant, nodes, rewrite
+from ..dtypes import DType
+from ..formula import Expr, constant, nodes, rewrite, wrap
 from .circuit import Circuit, Library
 from .wiring import Bits, Node, number
 
@@ -78,7 +79,7 @@ def _without_needless_multiplier(node: Expr) -> Expr:
     total = constant(0)
     for digit, position in sorted(digits, reverse=True):
         total = total + (x << position) if digit > 0 else total - (x << position)
-    return total
+    return wrap(total, DType(width_of(node), node.low < 0))
 
 
 def _is_wiring(node: Expr) -> bool:
