@@ -28,6 +28,7 @@ class conv2d(Operator):
     """
 
     operand_names = ("input", "filter", *CHANNEL_OPERANDS, "pad_value")
+    _knob_names = ("par_ich", "par_och", "par_col")  # for refusals: matmul has its own
 
     def __init__(
         self,
@@ -158,6 +159,7 @@ class conv2d(Operator):
         disable_keep_input: bool | None = None,
     ) -> None:
         """Change shifts and knobs; None leaves one alone. The planner makes the choices from `concur_och` on."""
+        ich_name, och_name, col_name = self._knob_names
         if cshamt_mul is not None:
             self.cshamt_mul = self.checked_integer("cshamt_mul", cshamt_mul, 0)
         if cshamt_sum is not None:
@@ -165,15 +167,15 @@ class conv2d(Operator):
         if cshamt_out is not None:
             self.cshamt_out = self.checked_integer("cshamt_out", cshamt_out, 0)
         if par_ich is not None:
-            self.par_ich = self.checked_lanes("par_ich", par_ich)
+            self.par_ich = self.checked_lanes(ich_name, par_ich)
             for tensor in self.input, self.filter:
                 tensor.request_alignment(self.par_ich)
         if par_och is not None:
-            self.par_och = self.checked_lanes("par_och", par_och)
+            self.par_och = self.checked_lanes(och_name, par_och)
             for tensor in self, *self.channel_tensors().values():
                 tensor.request_alignment(self.par_och)
         if par_col is not None:
-            self.par_col = self.checked_integer("par_col", par_col, 1)
+            self.par_col = self.checked_integer(col_name, par_col, 1)
         if par_row is not None:
             self.par_row = self.checked_integer("par_row", par_row, 1)
         if stationary not in (None, "filter", "weight", "input", "act", "right", "left"):

@@ -15,6 +15,8 @@ from .tensor import Tensor
 class matmul(conv2d):
     """a @ b, then as conv2d. `b` is (K, N), or (N, K) with `transposed_b`, which needs no transposing pass."""
 
+    _knob_names = ("par_left_col", "par_out_col", "par_left_row")
+
     def __init__(
         self,
         a: Tensor,

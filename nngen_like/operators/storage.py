@@ -40,7 +40,10 @@ class Storage(Tensor):
         return array.astype(np.uint64).astype(object) if high >= 1 << 63 else array.astype(np.int64, copy=False)
 
     def _numbers(self, value: Any) -> np.ndarray:
-        array = np.asarray(value)
+        try:
+            array = np.asarray(value)
+        except ValueError:
+            raise self.refusal("its value is not an array; give its nested lists one length on each axis") from None
         if array.dtype.kind == "f" and not isinstance(value, np.ndarray):
             exact = np.array(value, object)  # NumPy makes floats of a list such as [1, 2**63 + 1]
             array = exact if all(isinstance(element, int) for element in exact.flat) else array

@@ -122,5 +122,6 @@ class DotCommands:
             formulas.sum_bits,
             geometry.requantizers,
             formulas.requantize,
+            tuple(formulas.channel_operands),
             self._partial_sums,
         )

@@ -80,6 +80,7 @@ class Array:
     sum_bits: int
     requantizers: int
     requantize: Expr  # of the port total, the channel buffers and settings
+    channel_buffers: tuple[str, ...]  # those that hold a value for each output channel
     partial_sums: int  # rows that hold sums between the parts of a long reduction
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import veriloggen as vg
 
 from ..bits import ceil_div, index_bits
-from ..operators.convolution import CHANNEL_OPERANDS
 from ..scheduler.plan import Array, Plan
 from .array import dot_array
 from .buffers import READ_LATENCY, WritePort, address_bits, buffer_named, input_port, output_port, place_buffer
@@ -27,7 +26,7 @@ class _DotUnit:
         purpose = "Convolutions and matrix products. Flags and fields travel beside the data, so it never drains."
         self.unit = Circuit(library, "dot_unit", purpose)
         self._descriptor = Descriptor(self.unit, plan, "dot")
-        self._channel_buffers = {buffer.name: buffer for buffer in plan.buffers if buffer.name in CHANNEL_OPERANDS}
+        self._channel_buffers = {buffer.name: buffer for buffer in plan.buffers if buffer.name in array.channel_buffers}
         self._channel_bits = max([1, *map(address_bits, self._channel_buffers.values())])
         self._stage = buffer_named(plan, "stage")
         self._drain_steps = ceil_div(array.outputs, array.requantizers)

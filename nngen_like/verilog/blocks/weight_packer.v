@@ -32,7 +32,8 @@ module DESIGN_weight_packer #(
   integer i;
 
   wire [FILL_BITS-1:0] highest = filled + last_lane;
-  wire word_ends = highest >= LAST_INPUT || run_ends, overflows = highest > LAST_INPUT;
+  wire overflows = highest > LAST_INPUT;
+  wire word_ends = overflows || highest == LAST_INPUT || run_ends;
 
   always @* begin
     placed = {{(2*INPUTS-LANES)*WIDTH{1'b0}}, chunk};

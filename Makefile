@@ -1,0 +1,30 @@
+# Each target first sets up what it needs: .venv, and any program that is missing.
+
+PYTHON ?= python3
+INSTALLED := .venv/.installed
+# Last, so that conda-forge's programs only fill gaps.
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+
+.PHONY: demo test lint simulators test-tools
+
+demo: $(INSTALLED) simulators
+	.venv/bin/python -m nngen_like demo -o build/digits-demo
+
+test: $(INSTALLED) test-tools
+	.venv/bin/python -m pytest -n auto
+
+lint: $(INSTALLED)
+	.venv/bin/python -m ruff check .
+	.venv/bin/python -m ruff format --check .
+	.venv/bin/python -m mypy
+
+simulators:
+	@scripts/install_tools.sh iverilog verilator
+
+test-tools: simulators
+	@scripts/install_tools.sh yosys g++
+
+$(INSTALLED): pyproject.toml
+	@PYTHON="$(PYTHON)" scripts/make_venv.sh
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
+	@touch $@

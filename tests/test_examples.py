@@ -1,0 +1,37 @@
+"""The examples and the README's code run as a user would run them."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def run_script(path, folder):
+    done = subprocess.run([sys.executable, path], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Warning" not in done.stderr
+    return done.stdout
+
+
+def test_every_example_is_run_here():
+    needs_a_data_set = {"train_digits.py"}
+    assert {path.name for path in ROOT.glob("examples/*.py")} - needs_a_data_set == {"small_cnn.py"}
+
+
+def test_small_cnn(tmp_path):
+    printed = run_script(ROOT / "examples/small_cnn.py", tmp_path)
+    from_eval, from_rtl = (ast.literal_eval(re.search(f"^{key}: +(.*)", printed, re.M)[1]) for key in ("eval", "RTL"))
+    assert from_rtl == from_eval
+    assert len(set(from_rtl)) > 5, "the shifts should leave the scores neither zero nor saturated"
+    assert re.search(r"^module small_cnn\b", (tmp_path / "build/small_cnn.v").read_text(), re.M)
+    assert any((tmp_path / "build/small_cnn.bin").read_bytes())
+
+
+def test_readme(tmp_path):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    (tmp_path / "readme.py").write_text(code, "utf-8")
+    assert "RTL equals eval: True" in run_script("readme.py", tmp_path)
+    assert re.search(r"^module tiny\b", (tmp_path / "tiny.v").read_text(), re.M)
