@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from enum import IntEnum
+from typing import Self
 
 
-class Register(IntEnum):
+class _Described(IntEnum):
     """The value is the index; the byte address is the index times the bytes in a register."""
 
     access: str
     text: str
 
-    def __new__(cls, index: int, access: str = "", text: str = "") -> Register:
+    def __new__(cls, index: int, access: str = "", text: str = "") -> Self:
         member = int.__new__(cls, index)
         member._value_, member.access, member.text = index, access, text
         return member
 
+
+class Register(_Described):
     HEADER0 = 0, "rw", "Free for the host. Resets to `config['header0']`."
     HEADER1 = 1, "rw", "Likewise `header1`."
     HEADER2 = 2, "rw", "Likewise `header2`."
@@ -23,7 +26,9 @@ class Register(IntEnum):
     START = 4, "w", "Write 1 to begin a run. It has no effect while busy, and reads 0."
     BUSY = 5, "r", "1 until memory has answered the run's last write."
     RESET = 6, "w", "Write 1 to abort the run. Reads 1 until the open bus transfers have ended."
-    INTERRUPT_ISR = 9, "r", "Bit 0: busy fell. Sticky, even when masked."
+    EXTERN_SEND = 7, "r", "The opcode of the extern that waits for the host, with its operands in memory; else 0."
+    EXTERN_RECV = 8, "w", "Write 1 once the extern's result is in memory. It clears `extern_send`, and reads 0."
+    INTERRUPT_ISR = 9, "r", "Bit 0: busy fell. Bit 1: an opcode appeared. Sticky, even when masked."
     INTERRUPT_IER = 10, "rw", "The interrupt is high while a bit is set both here and in ISR."
     INTERRUPT_IAR = 11, "w", "A 1 clears that bit of ISR."
     COUNT = 12, "r", "Counts once for every `count_divider` + 1 cycles spent in `count_step`. Zeroed at start."
@@ -35,4 +40,12 @@ class Register(IntEnum):
     GLOBAL_ADDR = 33, "rw", "Base of scratch memory. The bases of the outputs, the inputs and the parameters follow."
 
 
-ISR_BUSY = 0
+class MapRegister(_Described):
+    """With `use_map_ram`, these take the place of the base addresses."""
+
+    LOAD_GLOBAL_ADDR_MAP = 33, "w", "Write 1 to load the bases from memory, once no run is under way. Reads 0."
+    BUSY_GLOBAL_ADDR_MAP = 34, "r", "1 until that load has ended."
+    ADDR_GLOBAL_ADDR_MAP = 35, "rw", "The table's address: a word each for scratch, outputs, inputs and weights."
+
+
+ISR_BUSY, ISR_EXTERN = 0, 1

@@ -4,9 +4,11 @@ from .evaluate import evaluate, evaluate_on
 from .expression import (
     Expr,
     absolute,
+    clamp,
     constant,
     divide,
     equal,
+    fetch,
     lookup,
     maximum,
     minimum,
@@ -16,17 +18,20 @@ from .expression import (
     where,
     wrap,
 )
-from .rounding import divide_rounding, move_point, shift_away, shift_up
+from .rounding import divide_rounding, divide_truncating, move_point, shift_away, shift_left, shift_up
 
 __all__ = [
     "Expr",
     "absolute",
+    "clamp",
     "constant",
     "divide",
     "divide_rounding",
+    "divide_truncating",
     "equal",
     "evaluate",
     "evaluate_on",
+    "fetch",
     "lookup",
     "maximum",
     "minimum",
@@ -35,6 +40,7 @@ __all__ = [
     "port",
     "rewrite",
     "shift_away",
+    "shift_left",
     "shift_up",
     "where",
     "wrap",

@@ -21,6 +21,11 @@ def _wrap(node: Expr, x: np.ndarray) -> np.ndarray:
     return ((x - node.low) & (node.high - node.low)) + node.low
 
 
+def _lookup(node: Expr, index: np.ndarray) -> np.ndarray:
+    low, high = node.args[0].low, node.args[0].high  # other entries may not fit the array's type
+    return np.array(node.detail[low : high + 1], index.dtype)[(index - low).astype(np.int64)]
+
+
 _MEANINGS: dict[str, Callable[..., Any]] = {
     "add": lambda node, a, b: a + b,
     "subtract": lambda node, a, b: a - b,
@@ -35,7 +40,7 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     "absolute": lambda node, a: np.abs(a),
     "wrap": _wrap,
     "divide": lambda node, a, b: np.where(b == 0, 0, a // np.maximum(b, 1)),
-    "lookup": lambda node, index: np.array(node.detail, index.dtype)[index.astype(np.int64)],
+    "lookup": _lookup,
 }
 
 

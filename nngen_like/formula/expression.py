@@ -152,6 +152,15 @@ def lookup(index: Expr, entries: tuple[int, ...]) -> Expr:
     return _node("lookup", (index,), min(reachable), max(reachable), entries)
 
 
+def fetch(address: Expr, dtype: DType) -> Expr:
+    """An element of the on-chip table memory. Only hardware has that: `eval` uses `lookup`."""
+    return _node("fetch", (address,), dtype.low, dtype.high, dtype)
+
+
+def clamp(x: Expr, low: int, high: int) -> Expr:
+    return maximum(minimum(x, high), low)
+
+
 _BUILDERS: dict[str, Callable[..., Expr]] = {
     "add": Expr.__add__,
     "subtract": Expr.__sub__,
@@ -167,6 +176,7 @@ _BUILDERS: dict[str, Callable[..., Expr]] = {
     "wrap": wrap,
     "divide": divide,
     "lookup": lookup,
+    "fetch": fetch,
 }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..bits import is_power_of_two
-from .expression import Expr, absolute, where
+from .expression import Expr, absolute, clamp, constant, divide, equal, where
 
 
 def shift_up(x: Expr, count: Expr) -> Expr:
@@ -27,6 +27,18 @@ def divide_rounding(x: Expr, divisor: int, largest: int, number: Callable[[int],
     reciprocal = (1 << shift) // divisor + 1
     magnitude = ((absolute(x) + number(divisor // 2)) * number(reciprocal)) >> number(shift)
     return where(x < 0, -magnitude, magnitude)
+
+
+def divide_truncating(x: Expr, y: Expr) -> Expr:
+    """x / y, toward zero. Anything divided by 0 is 0."""
+    magnitude = divide(absolute(x), absolute(y))
+    return where(equal(x < 0, y < 0), magnitude, -magnitude)
+
+
+def shift_left(x: Expr, count: Expr | int, beyond: int) -> Expr:
+    """x << count, but 0 for a count that is negative or has reached `beyond`. That bounds the result's width."""
+    count = constant(count)
+    return where(count < 0, 0, where(count < beyond, x << clamp(count, 0, beyond - 1), 0))
 
 
 def move_point(x: Expr, old: int, new: int) -> Expr:

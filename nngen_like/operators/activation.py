@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import math
 
 from ..dtypes import DType
 from ..errors import InputError
-from ..formula import Expr, maximum, shift_away, where
+from ..formula import Expr, maximum, minimum, shift_away, where
 from .elementwise import Elementwise
 from .tensor import Tensor, Term
 
@@ -17,6 +18,15 @@ class Activation(Elementwise):
 
     def __init__(self, features: Tensor, dtype: DType | None = None, name: str | None = None, par: int = 1) -> None:
         super().__init__(dtype, name, par, features=features)
+        self.input_scale_factor: float | None = None  # for an `act_func`, whose input is no tensor of its own
+
+    @property
+    def input_unit(self) -> float:
+        """The input integer that stands for 1."""
+        factor = self.input_scale_factor or self.features.scale_factor
+        if not 0 < factor < math.inf:
+            raise self.refusal(f"the scale_factor of {self.features!r} must be a positive number, not {factor!r}")
+        return factor * 2**self.features.dtype.point
 
 
 class relu(Activation):
@@ -24,6 +34,14 @@ class relu(Activation):
 
     def formula(self, term: Term) -> Expr:
         return self.from_point(maximum(term(self.features), 0), self.features.dtype.point)
+
+
+class relu6(relu):
+    """max(x, 0), capped at 6 times the input's rounded `scale_factor`"""
+
+    def formula(self, term: Term) -> Expr:
+        capped = minimum(maximum(term(self.features), 0), term(6 * round(self.input_unit)))
+        return self.from_point(capped, self.features.dtype.point)
 
 
 class leaky_relu_base(Activation):

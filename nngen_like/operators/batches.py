@@ -12,6 +12,8 @@ from .elementwise import Elementwise
 from .graph import walk
 from .movement import concat, reshape, transpose, upsampling2d
 from .pooling import Pool
+from .reduction import Reduction
+from .regions import pad, slice_
 from .storage import placeholder
 from .tensor import Operator, Tensor
 
@@ -49,10 +51,18 @@ def _keeps_samples_apart(op: Operator, fed: set[Tensor]) -> bool:
     if isinstance(op, conv2d):
         return fed.isdisjoint(op.args[1:])
     if isinstance(op, Elementwise):
-        rows = {arg: arg.shape[0] if len(arg.shape) == len(op.shape) else None for arg in op.args}
-        return all(count == op.shape[0] if arg in fed else count in (1, None) for arg, count in rows.items())
+        rows = {arg: arg.shape[0] if len(arg.shape) == len(op.shape) else None for arg in op.streamed}
+        return fed.isdisjoint(op.tables) and all(
+            count == op.shape[0] if arg in fed else count in (1, None) for arg, count in rows.items()
+        )
     if isinstance(op, concat):
         return op.axis != 0 and fed.issuperset(op.args)
     if isinstance(op, transpose):
         return op.axes[0] == 0
+    if isinstance(op, Reduction):
+        return 0 not in op.axes
+    if isinstance(op, pad):
+        return op.widths[0] == (0, 0) and fed.isdisjoint(op.args[1:])
+    if isinstance(op, slice_):
+        return op.keeps_first_axis
     return isinstance(op, Pool | reshape | upsampling2d)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import DType
-from ..formula import Expr, move_point, shift_away, shift_up, wrap
+from ..formula import Expr, move_point, port, shift_away, shift_up, wrap
 from .activation import Activation
 from .exact import exact_matmul, exact_sum
 from .tensor import Operator, Shape, Tensor, Term, Values, run_formula
@@ -94,11 +94,12 @@ class conv2d(Operator):
         self.rshift_mul, self.cshamt_mul = self._shift("rshift_mul", rshift_mul)
         self.rshift_sum, self.cshamt_sum = self._shift("rshift_sum", rshift_sum)
         self.rshift_out, self.cshamt_out = self._shift("rshift_out", rshift_out)
-        self.pad_value = self._checked_pad_value(pad_value)
+        self.pad_value = self.checked_fill("pad_value", pad_value, self.input.dtype)
         self.asymmetric_clip = asymmetric_clip
         self.dtype = self.result_dtype(dtype)
         self.mul_dtype = self.optional_dtype("mul_dtype", mul_dtype)
         self.sum_dtype = self.optional_dtype("sum_dtype", sum_dtype)
+        self.check_types()
         if act_func is not None and not (isinstance(act_func, type) and issubclass(act_func, Activation)):
             raise self.refusal(f"act_func must be an activation class such as ng.relu, not {act_func!r}")
         self.act_func = None if act_func is None else act_func(self)
@@ -130,12 +131,8 @@ class conv2d(Operator):
             return self._channel_tensor(what, value), None
         return None, self.checked_integer(what, value, 0)
 
-    def _checked_pad_value(self, value: Any) -> Tensor | int:
-        value, held = self.checked_operand("pad_value", value), self.input.dtype
-        low, high = (value, value) if isinstance(value, int) else (value.dtype.low, value.dtype.high)
-        if low < held.low or high > held.high or (isinstance(value, Tensor) and value.length != 1):
-            raise self.refusal(f"pad_value must be one value of the input's type, {held}, not {value!r}")
-        return value
+    def check_types(self) -> None:
+        """Refuse what the products cannot be built for."""
 
     def attribute(
         self,
@@ -225,18 +222,24 @@ class conv2d(Operator):
 
     @property
     def has_plain_products(self) -> bool:
-        """Whether a product is just x * w."""
-        x, w = self.input.dtype, self.filter.dtype
-        corners = [a * b for a in (x.low, x.high) for b in (w.low, w.high)]
-        fits = self.mul_dtype is None or (self.mul_dtype.low <= min(corners) and max(corners) <= self.mul_dtype.high)
-        return fits and self.rshift_mul is None and not self.cshamt_mul
+        """Whether a product neither wraps nor is shifted."""
+        x, w = (port(name, t.dtype.low, t.dtype.high) for name, t in (("x", self.input), ("w", self.filter)))
+        exact = self.times(x, w)
+        return wrap(exact, self.mul_dtype) is exact and self.rshift_mul is None and not self.cshamt_mul
+
+    def times(self, x: Expr, w: Expr) -> Expr:
+        return x * w
+
+    def factors(self, weights: np.ndarray) -> np.ndarray:
+        """The numbers that `times` multiplies by."""
+        return weights
 
     # The three formulas below are the meaning of the operator, in `eval` and in the hardware.
 
     def product(self, x: Expr, w: Expr, rshift_mul: Expr, term: Term) -> Expr:
         if self.has_plain_products:
-            return x * w
-        return shift_up(wrap(x * w, self.mul_dtype), rshift_mul + term(self.cshamt_mul or 0))
+            return self.times(x, w)
+        return shift_up(wrap(self.times(x, w), self.mul_dtype), rshift_mul + term(self.cshamt_mul or 0))
 
     def requantize(self, total: Expr, channel: dict[str, Expr], term: Term) -> Expr:
         """From the sum of products, wrapped to `sum_dtype`, to the saturated result."""
@@ -282,7 +285,7 @@ class conv2d(Operator):
     def _sums(self, rows: np.ndarray, values: Values) -> np.ndarray:
         weights = values[self.filter].reshape(-1, self.terms_per_sum)
         if self.has_plain_products:
-            return exact_matmul(rows, weights.T)
+            return exact_matmul(rows, self.factors(weights).T)
         block = max(1, _BLOCK_ELEMENTS // weights.size)
         return np.concatenate(
             [self._sums_by_formula(rows[i : i + block], weights, values) for i in range(0, len(rows), block)]

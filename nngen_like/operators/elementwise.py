@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import DType
-from ..formula import Expr, move_point, wrap
+from ..formula import Expr, divide_truncating, move_point, wrap
 from .tensor import LaneOperator, Shape, Tensor, Term, Values, run_formula
 
 
@@ -28,6 +28,20 @@ class Elementwise(LaneOperator):
         self.shape = self.result_shape()
         self.dtype = self.result_dtype(dtype)
         self.attribute(par=self.checked_lanes("par", par))
+
+    @property
+    def streamed(self) -> tuple[Tensor, ...]:
+        """The operands that are read element by element."""
+        return self.args
+
+    @property
+    def tables(self) -> tuple[Tensor, ...]:
+        """The operands that are read by index."""
+        return ()
+
+    def check_shift(self, what: str, count: Tensor | int) -> None:
+        if point_of(self.checked_operand(what, count, 0)):
+            raise self.refusal(f"{what} counts bits, so it needs an integer type; cast {count!r}")
 
     def result_shape(self) -> Shape:
         if not self.args:
@@ -55,6 +69,19 @@ class Elementwise(LaneOperator):
 
     def from_point(self, x: Expr, point: int) -> Expr:
         return move_point(x, point, self.dtype.point)
+
+    def quotient(self, x: Expr, x_point: int, y: Expr, y_point: int) -> Expr:
+        """With the result's fraction bits."""
+        extra = self.dtype.point + y_point - x_point
+        return divide_truncating(x << max(extra, 0), y << max(-extra, 0))
+
+
+class Unary(Elementwise):
+    operand_names = ("x",)
+    x: Tensor
+
+    def __init__(self, x: Tensor, dtype: DType | None = None, name: str | None = None, par: int = 1) -> None:
+        super().__init__(dtype, name, par, x=x)
 
 
 class Binary(Elementwise):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ..formula import Expr, wrap
-from .tensor import LaneOperator, Shape, Tensor, Term
+from ..formula import Expr, move_point, wrap
+from .tensor import LaneOperator, Shape, Stretches, Tensor, Term
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Gather:
     indices: tuple[Index, ...]
     window: Shape = ()
     combine: str = "first"  # or sum, max, min, argmax, argmin
-    fill: int = 0  # what an index outside the operand reads
+    fill: Tensor | int = 0  # what an index outside the operand reads
     result: tuple[Index, ...] | None = None
 
 
@@ -52,7 +52,12 @@ class Gathering(LaneOperator):
 
     def finish(self, x: Expr, term: Term) -> Expr:
         """The result, from what was gathered."""
-        return wrap(x, self.dtype)
+        return wrap(move_point(x, self.source.dtype.point, self.dtype.point), self.dtype)
+
+    @property
+    def stretches(self) -> tuple[Stretches, ...]:
+        """Those that `finish` uses."""
+        return ()
 
     @property
     def source(self) -> Tensor:

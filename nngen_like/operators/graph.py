@@ -9,8 +9,15 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from .elementwise import Elementwise
+from .movement import upsampling2d
 from .storage import Storage, placeholder
 from .tensor import Operator, Tensor
+
+
+def is_elementwise_operator(op: Any) -> bool:
+    """Whether each element of the result comes from one element of each operand."""
+    return isinstance(op, Elementwise | upsampling2d)
 
 
 def as_tensors(objs: Any) -> list[Tensor]:

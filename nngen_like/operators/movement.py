@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import DType
+from ..formula import Expr, move_point, wrap
 from .gather import Gather, Gathering, Index, along, identity
-from .tensor import Shape, Tensor, Values, run_formula
+from .tensor import Shape, Stretches, Tensor, Term, Values, run_formula
 from .window import checked_image, spatial_pair
 
 
@@ -22,11 +23,6 @@ class Movement(Gathering):
     def compute(self, values: Values) -> np.ndarray:
         moved = self.move(*(values[arg] for arg in self.args))
         return run_formula(lambda term: self.finish(term(moved), term), values)
-
-    def checked_axis(self, axis: Any, rank: int) -> int:
-        if not -rank <= self.checked_integer("axis", axis) < rank:
-            raise self.refusal(f"axis {axis} does not exist; choose one from {-rank} to {rank - 1}")
-        return int(axis) % rank
 
 
 class reshape(Movement):
@@ -65,6 +61,24 @@ class reshape(Movement):
         return arrays[0].reshape(-1, *self.shape[1:])
 
 
+class cast(reshape):
+    """The same values in another type. What does not fit wraps."""
+
+    def __init__(self, x: Tensor, dtype: DType, name: str | None = None) -> None:
+        super().__init__(x, getattr(x, "shape", ()), dtype, name)
+        self.x = x
+
+
+class expand_dims(reshape):
+    """A new axis of size 1. As in NNgen, axis -1 puts it before the last axis."""
+
+    def __init__(self, input: Tensor, axis: int, name: str | None = None) -> None:
+        super().__init__(input, getattr(input, "shape", ()), None, name)
+        rank = len(self.shape)
+        self.input, self.axis = input, rank if axis == rank else self.checked_axis(axis, rank)
+        self.shape = (*self.shape[: self.axis], 1, *self.shape[self.axis :])
+
+
 class transpose(Movement):
     """Axes in the order `perm`; reversed by default. One axis (n,) gives (n, 1)."""
 
@@ -97,19 +111,20 @@ class concat(Movement):
 
     def __init__(self, values: Any, axis: int, dtype: DType | None = None, name: str | None = None) -> None:
         super().__init__(name)
-        if not isinstance(values, list | tuple) or not values:
-            raise self.refusal(f"values must be a list of tensors, not {values!r}")
-        self.values = tuple(self.checked_tensor("each of values", value) for value in values)
+        self.values = self.checked_tensors("values", values)
         first = self.values[0]
         self.axis = axis = self.checked_axis(axis, len(first.shape))
         before, after = first.shape[:axis], first.shape[axis + 1 :]
         for value in self.values:
             if len(value.shape) != len(first.shape) or (value.shape[:axis], value.shape[axis + 1 :]) != (before, after):
                 raise self.refusal(f"{first!r} and {value!r} may differ on axis {axis} only")
-            if value.dtype != first.dtype:
+            if not self.can_join(value.dtype, first.dtype):
                 raise self.refusal(f"{first!r} is {first.dtype}, but {value!r} is {value.dtype}; give them one dtype")
         self.shape = (*before, sum(value.shape[axis] for value in self.values), *after)
         self.dtype = self.result_dtype(dtype)
+
+    def can_join(self, a: DType, b: DType) -> bool:
+        return a == b
 
     def gather(self) -> Gather:
         """Its indices are those of the joined tensor."""
@@ -117,6 +132,41 @@ class concat(Movement):
 
     def move(self, *arrays: np.ndarray) -> np.ndarray:
         return np.concatenate(arrays, self.axis)
+
+
+class scaled_concat(concat):
+    """Joins sat(v * scale >> shamt) of each value and its scale."""
+
+    def __init__(
+        self,
+        values: Any,
+        scales: Any,
+        shamt: int,
+        axis: int,
+        asymmetric_clip: bool = False,
+        dtype: DType | None = None,
+        mul_dtype: DType | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(values, axis, dtype, name)
+        if not isinstance(scales, list | tuple | np.ndarray) or len(scales) != len(self.values):
+            raise self.refusal(f"scales needs an integer for each of the {len(self.values)} values, not {scales!r}")
+        self.scales = tuple(self.checked_integer("each of scales", scale) for scale in scales)
+        self.shamt = self.checked_integer("shamt", shamt, 0)
+        self.asymmetric_clip, self.mul_dtype = asymmetric_clip, self.optional_dtype("mul_dtype", mul_dtype)
+
+    def can_join(self, a: DType, b: DType) -> bool:
+        return a.point == b.point
+
+    @property
+    def stretches(self) -> tuple[Stretches, ...]:
+        sizes = tuple(value.shape[self.axis] for value in self.values)
+        return (Stretches(sizes, tuple(self.scales), len(self.shape) - 1 - self.axis),)
+
+    def finish(self, x: Expr, term: Term) -> Expr:
+        product = wrap(x * term(self.stretches[0]), self.mul_dtype)
+        scaled = move_point(product, self.source.dtype.point, self.dtype.point) >> term(self.shamt)
+        return self.saturate(scaled, term, self.asymmetric_clip)
 
 
 class upsampling2d(Movement):

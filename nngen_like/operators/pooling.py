@@ -65,9 +65,6 @@ class max_pool(Pool):
     def fill(self) -> int:
         return self.value.dtype.low
 
-    def finish(self, x: Expr, term: Term) -> Expr:
-        return wrap(move_point(x, self.value.dtype.point, self.dtype.point), self.dtype)
-
     def compute(self, values: Values) -> np.ndarray:
         largest = functools.reduce(np.maximum, self._taps(values))
         return run_formula(lambda term: self.finish(term(largest), term), values)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from ..dtypes import DType
-from ..formula import Expr, wrap
-from .elementwise import Elementwise
+from ..formula import Expr, move_point, wrap
+from .elementwise import Elementwise, point_of
 from .tensor import Tensor, Term
+
+_LONGEST_DIVIDEND_SHIFT = 128
 
 
 class scaled_add(Elementwise):
@@ -35,10 +37,127 @@ class scaled_add(Elementwise):
         offset: Tensor | int = 0,
     ) -> None:
         super().__init__(dtype, name, par, a=a, b=b, a_scale=a_scale, b_scale=b_scale, shamt=shamt, offset=offset)
-        self.checked_operand("shamt", shamt, 0)
+        self.check_shift("shamt", shamt)
         self.asymmetric_clip, self.sum_dtype = asymmetric_clip, self.optional_dtype("sum_dtype", sum_dtype)
 
     def formula(self, term: Term) -> Expr:
         (a, b), point = self.aligned(term, self.a, self.b)
         total = wrap(a * term(self.a_scale) + b * term(self.b_scale) + term(self.offset), self.sum_dtype)
         return self.saturate(self.from_point(total, point) >> term(self.shamt), term, self.asymmetric_clip)
+
+
+class scaled_multiply(Elementwise):
+    """sat(a * b >> shamt)"""
+
+    operand_names = ("a", "b", "shamt")
+    a: Tensor | int
+    b: Tensor | int
+    shamt: Tensor | int
+
+    def __init__(
+        self,
+        a: Tensor | int,
+        b: Tensor | int,
+        shamt: Tensor | int,
+        asymmetric_clip: bool = False,
+        dtype: DType | None = None,
+        mul_dtype: DType | None = None,
+        name: str | None = None,
+        par: int = 1,
+    ) -> None:
+        super().__init__(dtype, name, par, a=a, b=b, shamt=shamt)
+        self.check_shift("shamt", shamt)
+        self.asymmetric_clip, self.mul_dtype = asymmetric_clip, self.optional_dtype("mul_dtype", mul_dtype)
+
+    def formula(self, term: Term) -> Expr:
+        product = wrap(term(self.a) * term(self.b), self.mul_dtype)
+        scaled = self.from_point(product, point_of(self.a) + point_of(self.b)) >> term(self.shamt)
+        return self.saturate(scaled, term, self.asymmetric_clip)
+
+
+class scaled_div(Elementwise):
+    """sat(div(a << shamt, b))"""
+
+    operand_names = ("a", "b")
+    a: Tensor | int
+    b: Tensor | int
+
+    def __init__(
+        self,
+        a: Tensor | int,
+        b: Tensor | int,
+        shamt: int,
+        asymmetric_clip: bool = False,
+        dtype: DType | None = None,
+        div_dtype: DType | None = None,
+        name: str | None = None,
+        par: int = 1,
+    ) -> None:
+        super().__init__(dtype, name, par, a=a, b=b)
+        self.shamt = self.checked_integer("shamt", shamt, 0)
+        if self.shamt > _LONGEST_DIVIDEND_SHIFT:
+            raise self.refusal(f"shamt adds a divider stage for each bit; give at most {_LONGEST_DIVIDEND_SHIFT}")
+        self.asymmetric_clip, self.div_dtype = asymmetric_clip, self.optional_dtype("div_dtype", div_dtype)
+
+    def formula(self, term: Term) -> Expr:
+        dividend = wrap(term(self.a) << self.shamt, self.div_dtype)
+        quotient = self.quotient(dividend, point_of(self.a), term(self.b), point_of(self.b))
+        return self.saturate(quotient, term, self.asymmetric_clip)
+
+
+class multiply_add_rshift_clip(Elementwise):
+    """sat((x * y + z) >> shamt)"""
+
+    operand_names = ("x", "y", "z", "shamt")
+    x: Tensor | int
+    y: Tensor | int
+    z: Tensor | int
+    shamt: Tensor | int
+
+    def __init__(
+        self,
+        x: Tensor | int,
+        y: Tensor | int,
+        z: Tensor | int,
+        shamt: Tensor | int,
+        asymmetric_clip: bool = False,
+        dtype: DType | None = None,
+        sum_dtype: DType | None = None,
+        name: str | None = None,
+        par: int = 1,
+    ) -> None:
+        super().__init__(dtype, name, par, x=x, y=y, z=z, shamt=shamt)
+        self.check_shift("shamt", shamt)
+        self.asymmetric_clip, self.sum_dtype = asymmetric_clip, self.optional_dtype("sum_dtype", sum_dtype)
+
+    def formula(self, term: Term) -> Expr:
+        product_point, addend_point = point_of(self.x) + point_of(self.y), point_of(self.z)
+        point = max(product_point, addend_point)
+        product = move_point(term(self.x) * term(self.y), product_point, point)
+        total = wrap(product + move_point(term(self.z), addend_point, point), self.sum_dtype)
+        return self.saturate(self.from_point(total, point) >> term(self.shamt), term, self.asymmetric_clip)
+
+
+class normalize(multiply_add_rshift_clip):
+    """sat((x * y + z) >> shamt), as batch normalization needs"""
+
+
+class clip(Elementwise):
+    """sat(x)"""
+
+    operand_names = ("x",)
+    x: Tensor
+
+    def __init__(
+        self,
+        x: Tensor,
+        asymmetric_clip: bool = False,
+        dtype: DType | None = None,
+        name: str | None = None,
+        par: int = 1,
+    ) -> None:
+        super().__init__(dtype, name, par, x=x)
+        self.asymmetric_clip = asymmetric_clip
+
+    def formula(self, term: Term) -> Expr:
+        return self.saturate(self.from_point(term(self.x), point_of(self.x)), term, self.asymmetric_clip)

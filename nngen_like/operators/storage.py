@@ -11,9 +11,9 @@ from .tensor import Tensor
 
 
 class Storage(Tensor):
-    def __init__(self, dtype: DType, shape: Any = None, name: str | None = None) -> None:
+    def __init__(self, dtype: DType | None, shape: Any = None, name: str | None = None) -> None:
         super().__init__(name)
-        self.dtype = self.checked_dtype("dtype", dtype)
+        self.dtype, self.is_typed = self.optional_dtype("dtype", dtype) or int32, dtype is not None
         self.shape = self.checked_shape(() if shape is None else shape)
         self.value: np.ndarray | None = None
 
@@ -68,5 +68,5 @@ class constant(Storage):
     """A weight whose value is known when the graph is built."""
 
     def __init__(self, value: Any, dtype: DType | None = None, shape: Any = None, name: str | None = None) -> None:
-        super().__init__(int32 if dtype is None else dtype, np.shape(value) if shape is None else shape, name)
+        super().__init__(dtype, np.shape(value) if shape is None else shape, name)
         self.set_value(np.full(self.shape, value) if np.ndim(value) == 0 else value)

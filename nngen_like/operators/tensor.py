@@ -6,6 +6,7 @@ import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -14,15 +15,35 @@ import numpy as np
 from ..bits import is_power_of_two
 from ..dtypes import DType, int32
 from ..errors import InputError
-from ..formula import Expr, evaluate_on, maximum, minimum
+from ..formula import Expr, evaluate_on, lookup, maximum, minimum
 from ..placement import Placement
 
 Shape = tuple[int, ...]
 Term = Callable[[Any], Expr]
-"""Makes a formula's term of an operand: a tensor, or a Python integer."""
+"""Makes a formula's term of an operand: a tensor, an `Entry`, `Stretches` or a Python integer."""
 Values = Mapping["Tensor", np.ndarray]
 
 _serials = itertools.count()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An element of a table in memory."""
+
+    table: Tensor
+    index: Expr
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """A number for each stretch of an axis, which is followed by `later_axes` others."""
+
+    sizes: tuple[int, ...]
+    numbers: tuple[int, ...]
+    later_axes: int
+
+    def array(self) -> np.ndarray:
+        return np.array(self.numbers, object).repeat(self.sizes).reshape(-1, *(1,) * self.later_axes)
 
 
 class Tensor:
@@ -30,6 +51,8 @@ class Tensor:
 
     shape: Shape
     dtype: DType
+    is_typed = True  # False where the dtype is only the default, which then widens no result
+    __array_ufunc__ = None  # makes NumPy's numbers use the operators below
 
     def __init__(self, name: str | None) -> None:
         self.name = name
@@ -50,6 +73,27 @@ class Tensor:
         name = "" if self.name is None else f" {self.name!r}"
         details = f" {self.shape}" if hasattr(self, "shape") else ""
         return f"{type(self).__name__}{name}{details}"
+
+    def __add__(self, other: Tensor | int) -> Tensor:
+        return _arithmetic().add(self, other)
+
+    def __radd__(self, other: int) -> Tensor:
+        return _arithmetic().add(other, self)
+
+    def __sub__(self, other: Tensor | int) -> Tensor:
+        return _arithmetic().sub(self, other)
+
+    def __rsub__(self, other: int) -> Tensor:
+        return _arithmetic().sub(other, self)
+
+    def __mul__(self, other: Tensor | int) -> Tensor:
+        return _arithmetic().multiply(self, other)
+
+    def __rmul__(self, other: int) -> Tensor:
+        return _arithmetic().multiply(other, self)
+
+    def __neg__(self) -> Tensor:
+        return _arithmetic().neg(self)
 
     @property
     def args(self) -> tuple[Tensor, ...]:
@@ -130,11 +174,35 @@ class Tensor:
             raise self.refusal(f"{what} must be a tensor, not {type(value).__name__}; wrap data in ng.constant(...)")
         return value
 
+    def checked_tensors(self, what: str, values: Any) -> tuple[Tensor, ...]:
+        if not isinstance(values, list | tuple) or not values:
+            raise self.refusal(f"{what} must be a list of tensors, not {values!r}")
+        return tuple(self.checked_tensor(f"each of {what}", value) for value in values)
+
+    def checked_axis(self, axis: Any, rank: int) -> int:
+        if not -rank <= self.checked_integer("axis", axis) < rank:
+            raise self.refusal(f"axis {axis} does not exist; choose one from {-rank} to {rank - 1}")
+        return int(axis) % rank
+
+    def checked_fill(self, what: str, value: Any, held: DType) -> Tensor | int:
+        """What padding holds: a number, or a tensor of one element."""
+        value = self.checked_operand(what, value)
+        low, high = (value, value) if isinstance(value, int) else (value.dtype.low, value.dtype.high)
+        if low < held.low or high > held.high or (isinstance(value, Tensor) and value.length != 1):
+            raise self.refusal(f"{what} must be one value of the input's type, {held}, not {value!r}")
+        return value
+
     def checked_operand(self, what: str, value: Any, least: int | None = None) -> Tensor | int:
         """A tensor or a Python integer."""
         if isinstance(value, float | np.floating | Integral):
             return self.checked_integer(what, value, least)
         return self.checked_tensor(what, value)
+
+
+def _arithmetic() -> Any:
+    from . import arithmetic  # its operators are built on this module
+
+    return arithmetic
 
 
 class Operator(Tensor):
@@ -154,7 +222,10 @@ class Operator(Tensor):
         """The given type, or else the widest of the operands'."""
         if dtype is not None:
             return self.checked_dtype("dtype", dtype)
-        types = [arg.dtype for arg in self.args] or [int32]
+        types = [arg.dtype for arg in self.args if arg.is_typed]
+        if not types:
+            self.is_typed = False
+            return int32
         return DType(max(t.width for t in types), any(t.signed for t in types), max(t.point for t in types))
 
     def compute(self, values: Values) -> np.ndarray:
@@ -181,4 +252,10 @@ class LaneOperator(Operator):
 
 def run_formula(build: Callable[[Term], Expr], values: Values) -> np.ndarray:
     """Evaluate a formula whose terms are tensors, arrays and integers."""
-    return evaluate_on(lambda term: build(lambda x: term(values[x] if isinstance(x, Tensor) else x)))
+
+    def term_of(x: Any, term: Term) -> Expr:
+        if isinstance(x, Entry):
+            return lookup(x.index, tuple(values[x.table].tolist()))
+        return term(values[x] if isinstance(x, Tensor) else x.array() if isinstance(x, Stretches) else x)
+
+    return evaluate_on(lambda term: build(lambda x: term_of(x, term)))

@@ -1,0 +1,179 @@
+"""Functions by table: sigmoid and exp, whose entries are in ROM, and `lookup`, whose entries are in memory."""
+
+from __future__ import annotations
+
+import math
+from numbers import Real
+from typing import Any
+
+from .. import formula
+from ..bits import index_bits, is_power_of_two
+from ..dtypes import DType
+from ..formula import Expr, clamp, constant, shift_up, wrap
+from .activation import Activation
+from .elementwise import Elementwise
+from .tensor import Entry, Shape, Tensor, Term
+
+_LONGEST_INDEX = 16
+_NNGEN_ROOT_TWO = 1.414
+_SLOPE_TOLERANCE = 0.01
+_GAIN_TOLERANCE = 0.05
+
+
+class Tabulated(Activation):
+    """A function sampled at i * step, for i from -reach to reach."""
+
+    def __init__(
+        self,
+        features: Tensor,
+        lut_addrwidth: int = 8,
+        lut_clip: float = 6.0,
+        range_rate: float = 0.95,
+        dtype: DType | None = None,
+        name: str | None = None,
+        par: int = 1,
+    ) -> None:
+        super().__init__(features, dtype, name, par)
+        self.lut_addrwidth = self.checked_integer("lut_addrwidth", lut_addrwidth, 1)
+        if self.lut_addrwidth > _LONGEST_INDEX:
+            raise self.refusal(f"lut_addrwidth doubles the table with each bit; give at most {_LONGEST_INDEX}")
+        self.lut_clip = self.checked_real("lut_clip", lut_clip, 0, 300)
+        self.range_rate = self.checked_real("range_rate", range_rate, 0, 1)
+
+    def checked_real(self, what: str, value: Any, above: float, most: float) -> float:
+        if not isinstance(value, Real) or not above < float(value) <= most:
+            raise self.refusal(f"{what} must be a number above {above} and up to {most}, not {value!r}")
+        return float(value)
+
+    @property
+    def reach(self) -> int:
+        width = self.features.dtype.width
+        return 1 << ((width if width < 8 else self.lut_addrwidth) - 1)
+
+    @property
+    def step(self) -> float:
+        return self.lut_clip / self.reach
+
+    @property
+    def full_scale(self) -> float:
+        return (self.dtype.high + 1) * self.range_rate
+
+    @property
+    def unit_of_result(self) -> int | None:
+        """A fixed-point result holds the function's value itself."""
+        return 1 << self.dtype.point if self.dtype.point else None
+
+    @property
+    def output_scale_factor(self) -> float:
+        """The integer result is about the function's value times this."""
+        raise NotImplementedError
+
+    def entry(self, index: int) -> int:
+        raise NotImplementedError
+
+    def index_offset(self, multiplier: int) -> int:
+        return 0
+
+    def index_slope(self) -> tuple[int, int]:
+        """A multiplier and a shift from the input to the index.
+
+        NNgen tries each power of 1.414 for the shift's worth. Only the even ones are near a power of two.
+        """
+        slope, shift = 1 / (self.step * self.input_unit), 0
+        while abs(round(scaled := slope * _NNGEN_ROOT_TWO ** (2 * shift)) - scaled) > _SLOPE_TOLERANCE * scaled:
+            shift += 1
+        return round(scaled), shift
+
+    def formula(self, term: Term) -> Expr:
+        (multiplier, shift), reach = self.index_slope(), self.reach
+        index = (term(self.features) * term(multiplier) + term(self.index_offset(multiplier))) >> term(shift)
+        entries = tuple(min(self.entry(i), self.dtype.high) for i in range(-reach, reach + 1))
+        return formula.lookup(clamp(index, -reach, reach) + reach, entries)
+
+
+class sigmoid(Tabulated):
+    """1 / (1 + e**-x), times `output_scale_factor`"""
+
+    @property
+    def output_scale_factor(self) -> float:
+        return self.unit_of_result or round(self.full_scale)
+
+    def entry(self, index: int) -> int:
+        if abs(index) == self.reach:
+            return round(self.output_scale_factor) * (index > 0)
+        return round(self.output_scale_factor / (1 + math.exp(-index * self.step)))
+
+
+class exp(Tabulated):
+    """e**x, times `output_scale_factor`, for x within `lut_clip` of `lut_bias`"""
+
+    def __init__(
+        self,
+        features: Tensor,
+        lut_addrwidth: int = 8,
+        lut_clip: float = 6.0,
+        lut_bias: float = 0.0,
+        range_rate: float = 0.95,
+        dtype: DType | None = None,
+        name: str | None = None,
+        par: int = 1,
+    ) -> None:
+        super().__init__(features, lut_addrwidth, lut_clip, range_rate, dtype, name, par)
+        self.lut_bias = self.checked_real("lut_bias", lut_bias, -300, 300)
+
+    @property
+    def output_scale_factor(self) -> float:
+        return self.unit_of_result or self.full_scale / math.exp(self.lut_clip + self.lut_bias)
+
+    def index_offset(self, multiplier: int) -> int:
+        return round(-multiplier * self.lut_bias * self.input_unit)
+
+    def entry(self, index: int) -> int:
+        exact = self.output_scale_factor
+        gain = round(exact) if abs(round(exact) - exact) <= _GAIN_TOLERANCE * exact else exact  # NNgen always rounds
+        return round(gain * math.exp(index * self.step + self.lut_bias))
+
+
+class lookup(Elementwise):
+    """Any function of x, from a `table` in memory that starts at the lowest value of x's type.
+
+    The table has an entry for each value, or else 2**k + 1 entries, between which the result is interpolated.
+    """
+
+    operand_names = ("x", "table")
+    x: Tensor
+    table: Tensor
+
+    def __init__(
+        self, x: Tensor, table: Tensor, dtype: DType | None = None, name: str | None = None, par: int = 1
+    ) -> None:
+        super().__init__(dtype or getattr(table, "dtype", None), name, par, x=x, table=table)
+        self.checked_tensor("x", x)
+        entries, values = self.checked_tensor("table", table).length, 1 << x.dtype.width
+        interpolates = is_power_of_two(entries - 1) and entries < values
+        if len(table.shape) != 1 or entries > (1 << _LONGEST_INDEX) or not (entries == values or interpolates):
+            raise self.refusal(
+                f"the table is {table!r}; give one axis with an entry for each value of {x.dtype}, or with 2**k + 1 "
+                f"entries to interpolate between, and at most {1 << _LONGEST_INDEX} in all"
+            )
+        self.fraction_bits = x.dtype.width - index_bits(entries - 1) if interpolates else 0
+
+    @property
+    def tables(self) -> tuple[Tensor, ...]:
+        return (self.table,)
+
+    @property
+    def streamed(self) -> tuple[Tensor, ...]:
+        return (self.x,)
+
+    def result_shape(self) -> Shape:
+        return self.checked_tensor("x", self.x).shape
+
+    def formula(self, term: Term) -> Expr:
+        bits = self.fraction_bits
+        position = wrap(term(self.x) - self.x.dtype.low, DType(self.x.dtype.width, False))
+        value = term(Entry(self.table, position >> bits))
+        if bits:
+            rise = term(Entry(self.table, (position >> bits) + 1)) - value
+            value += shift_up(rise * wrap(position, DType(bits, False)), constant(bits))
+        return self.from_point(value, self.table.dtype.point)
