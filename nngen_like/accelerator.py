@@ -25,6 +25,15 @@ class Ports:
 
 
 @dataclass(frozen=True)
+class HostCall:
+    """An extern: when the opcode shows, the host reads the operands and stores the result."""
+
+    opcode: int
+    operands: tuple[Placement, ...]
+    result: Placement
+
+
+@dataclass(frozen=True)
 class Accelerator:
     """Addresses are those of the default map. `steps` names the jobs, in the order that they run."""
 
@@ -40,6 +49,7 @@ class Accelerator:
     multipliers: int
     macs: int
     predicted_cycles: int
+    host_calls: tuple[HostCall, ...]  # in the order that they come
 
     def to_json(self) -> dict[str, Any]:
         """Everything but the Verilog text."""
@@ -52,6 +62,10 @@ class Accelerator:
             "inputs": tuple(map(_placement, data["inputs"])),
             "outputs": tuple(map(_placement, data["outputs"])),
             "steps": tuple(data["steps"]),
+            "host_calls": tuple(
+                HostCall(call["opcode"], tuple(map(_placement, call["operands"])), _placement(call["result"]))
+                for call in data["host_calls"]
+            ),
         }
         return cls(verilog=verilog, **(data | nested))
 

@@ -13,7 +13,7 @@ from .accelerator import Ports
 from .errors import InputError
 
 NO_EFFECT = frozenset({
-    "default_datawidth", "req_fifo_addrwidth", "use_param_ram", "min_param_ram_len", "min_onchip_ram_capacity",
+    "req_fifo_addrwidth", "use_param_ram", "min_param_ram_len", "min_onchip_ram_capacity",
     "max_parallel_ops", "onchip_ram_style", "param_ram_style", "map_ram_style", "onchip_ram_priority",
     "fsm_as_module", "disable_stream_cache", "disable_control_cache", "dump_stream", "dump_stream_base",
 })  # fmt: skip
@@ -28,6 +28,7 @@ class Config:
     header2: int = 0
     header3: int = 0
     default_global_addr_offset: int = 0
+    default_datawidth: int = 32
     offchipram_chunk_bytes: int = 64
     measurable_main_fsm: bool = True
     axi_coherent: bool = False
@@ -42,13 +43,18 @@ class Config:
     def bus_bits(self) -> int:
         return self.ports.maxi_datawidth
 
+    @property
+    def map_entry_bits(self) -> int:
+        """The width of a base address in the table of `use_map_ram`."""
+        return 32 if self.ports.maxi_addrwidth <= 32 else 64
+
 
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "maxi_datawidth": (32, 64, 128, 256, 512),
     "saxi_datawidth": (32, 64),
     "reset_polarity": ("low", "high"),
 }
-_RANGES = {"maxi_addrwidth": (12, 64), "saxi_addrwidth": (8, 64)}
+_RANGES = {"maxi_addrwidth": (12, 64), "saxi_addrwidth": (8, 64), "default_datawidth": (1, 64)}
 _POSITIVE = "offchipram_chunk_bytes", "multipliers", "input_buffer", "weight_buffer", "stage_buffer"
 
 
@@ -73,6 +79,8 @@ def parse_config(options: Mapping[str, Any] | None) -> Config:
     for key in "header0", "header1", "header2", "header3", "default_global_addr_offset":
         if getattr(config, key) >> ports.saxi_datawidth:
             raise InputError(f"config[{key!r}] does not fit a register of {ports.saxi_datawidth} bits")
+    if config.use_map_ram and config.map_entry_bits > config.bus_bits:
+        raise InputError("config['use_map_ram'] with addresses of over 32 bits needs a maxi_datawidth of 64 or more")
     return config
 
 

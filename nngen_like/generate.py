@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import veriloggen as vg
 
-from .accelerator import Accelerator
+from .accelerator import Accelerator, HostCall
 from .bits import round_up
 from .config import parse_config
 from .errors import InputError
-from .operators.graph import as_tensors, walk
+from .operators.graph import as_tensors, externs, walk
 from .operators.storage import Storage, placeholder
 from .operators.tensor import Tensor
 from .scheduler import schedule
@@ -25,6 +25,7 @@ from .scheduler.layout import Layout, word_alignment
 from .scheduler.plan import Plan
 from .summary import summary
 from .verilog import top_module, verilog_text
+from .verilog.ipxact import ip_folder_name, ipxact_files
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,10 @@ class Design:
             multipliers=plan.multipliers,
             macs=plan.macs,
             predicted_cycles=plan.predicted_cycles,
+            host_calls=tuple(
+                HostCall(op.opcode, tuple(layout.placements[arg] for arg in op.args), layout.placements[op])
+                for op in externs(self.outputs)
+            ),
         )
 
 
@@ -83,6 +88,19 @@ def to_verilog(
     if filename is not None:
         Path(filename).write_text(text, encoding="ascii")
     return text
+
+
+def to_ipxact(
+    objs: Any, name: str, ipname: str | None = None, config: Mapping[str, Any] | None = None, silent: bool = False
+) -> vg.Module:
+    """Write the accelerator as an IP-XACT core, in `<ipname>_v1_0/` of the current folder, and give its module."""
+    ipname = name if ipname is None else ipname
+    folder = Path(ip_folder_name(ipname))
+    design = generate(objs, name, config, silent)
+    for file, text in ipxact_files(design.plan, name, ipname, design.accelerator.verilog).items():
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        (folder / file).write_text(text, encoding="utf-8", newline="\n")
+    return design.module
 
 
 def export_ndarray(objs: Any, chunk_size: int = 64) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .errors import InputError, SimulationError
 from .generate import generate, parameter_bytes
-from .operators.graph import as_tensors, evaluate, fed_value, feeds_by_name, walk
+from .operators.graph import as_tensors, evaluate, externs, fed_value, feeds_by_name, walk
 from .operators.storage import Storage, placeholder
 from .operators.tensor import Tensor
 from .sim import Run, run_samples, write_testbench
@@ -36,6 +36,7 @@ def simulate(
 
     `inputs` maps placeholders or variables, or their names, to integer arrays. With `check`, a result that differs
     from `eval` raises SimulationError. `folder` gets the Verilog and a test bench that needs no Python.
+    It plays the host for each `extern`, with that operator's `func`.
     """
     outputs = as_tensors(objs)
     values = _stored_values(walk(outputs), inputs)
@@ -44,13 +45,15 @@ def simulate(
     parameters = parameter_bytes({t: value for t, value in values.items() if not isinstance(t, placeholder)})
     expected = evaluate(outputs, dict(values.items())) if check or folder is not None else []
     if folder is not None:
-        write_testbench(Path(folder, "testbench"), accelerator, parameters, sample, expected)
+        host_values = [evaluate([*op.args, op], dict(values.items())) for op in externs(outputs)]
+        write_testbench(Path(folder, "testbench"), accelerator, parameters, sample, expected, host_values)
         Path(folder, f"{name}.v").write_text(accelerator.verilog, "ascii")
     (run,) = run_samples(
         accelerator,
         parameters,
         [sample],
         simulator,
+        host=[op.on_host for op in externs(outputs)],
         stall_percent=stall_percent,
         latency=latency,
         seed=seed,

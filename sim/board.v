@@ -10,7 +10,7 @@
 //   write A B     register A gets B
 //   read A 0      prints register A
 //   limit A B     restarts the cycle count; after A cycles, prints register B and fails
-//   wait A B      until register A is 0, or any bit of B is set in it
+//   wait A B      until any bit of B is set in register A; for a B of 0, until the register is 0
 //   sleep A 0     for A cycles
 //   quiet 0 0     fails if a burst is open
 //   cycles 0 0    prints the cycle count
@@ -172,7 +172,7 @@ module BENCH_board (input wire clk);
         else if (command == "timeout") begin
           $display("FAIL: timeout after %0d cycles in step %0d", limit, host_rdata);
           stop("");
-        end else if (host_rdata !== 0 && (host_rdata & b) === 0) begin
+        end else if (b == 0 ? host_rdata !== 0 : (host_rdata & b) === 0) begin
           if (cycles > limit) command = "timeout";
           ask(cycles > limit ? limit_register : a);
         end

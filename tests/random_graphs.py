@@ -38,6 +38,8 @@ def random_config(rng):
             config[key] = rng.choice([1, 32, 64, 128, 256, 1024])
     if rng.random() < 0.3:
         config["multipliers"] = rng.randint(1, 40)
+    if rng.random() < 0.2:
+        config[rng.choice(["use_map_reg", "use_map_ram"])] = True
     return config
 
 
@@ -91,7 +93,7 @@ class Grower:
             "bias": self.maybe(self.per_channel(channels, self.dtype())),
             "scale": scale,
             "rshift_out": rng.choice([shift, self.per_channel(channels, ng.uint8, shift)]),
-            "act_func": rng.choice([None, None, ng.relu, ng.get_leaky_relu_op(13, 7)]),
+            "act_func": rng.choice([None, None, ng.relu, ng.relu6, ng.sigmoid, ng.get_leaky_relu_op(13, 7)]),
             "asymmetric_clip": rng.random() < 0.5,
             "dtype": dtype,
         }
@@ -107,7 +109,8 @@ class Grower:
         rng, x = self.rng, self.image(x)
         size, channels = (rng.choice([1, 2, 3, 3, 5]), rng.choice([1, 2, 3, 3])), rng.randint(1, 18)
         weights = ng.variable(self.dtype(), (channels, *size, x.shape[3]))
-        return ng.conv2d(
+        coded = [ng.binary_weight_conv2d, ng.ternary_weight_conv2d] + [ng.log_weight_conv2d] * (weights.dtype.width < 8)
+        return (ng.conv2d if rng.random() < 0.85 else rng.choice(coded))(
             x,
             weights,
             (1, rng.choice([1, 1, 2, 3]), rng.choice([1, 1, 2]), 1),
@@ -136,8 +139,58 @@ class Grower:
         pool = rng.choice([ng.max_pool_serial, ng.avg_pool_serial] if serial else [ng.max_pool, ng.avg_pool])
         return pool(x, (1, *size, 1), (1, *strides, 1), self.padding(size, x.shape[1:3]), par=self.par())
 
+    def options(self):
+        return {"dtype": self.maybe(self.dtype()), "par": self.par()}
+
+    def operand(self, x):
+        number = self.rng.randint(0, 1)
+        return self.rng.choice([self.partner(x)] * 3 + [self.rng.randint(-9, 9), ng.full_imm(x.shape, number, x.dtype)])
+
     def add_binary(self, x):
-        return self.rng.choice([ng.add, ng.sub])(x, self.partner(x), dtype=self.maybe(self.dtype()), par=self.par())
+        arithmetic = [ng.add, ng.add, ng.sub, ng.multiply, ng.div]
+        operator = self.rng.choice([*arithmetic, self.rng.choice([ng.equal, ng.less, ng.greater_equal])])
+        return operator(x, self.operand(x), **self.options())
+
+    def add_unary(self, x):
+        return self.rng.choice([ng.neg, ng.abs, ng.sign_ternary, ng.clip])(x, **self.options())
+
+    def add_shift(self, x):
+        count = self.rng.choice([self.rng.randrange(4), ng.variable(ng.int4, x.shape[-1:])])
+        return self.rng.choice([ng.lshift, ng.rshift, ng.rshift_round])(x, count, **self.options())
+
+    def add_ternary(self, x):
+        y, z = self.partner(x), self.operand(x)
+        return self.rng.choice([ng.where(y, x, z), ng.add_n([x, y, z]), ng.normalize(x, y, z, y.dtype.width - 1)])
+
+    def add_table(self, x):
+        width = x.dtype.width
+        entries = 1 << width if width < 3 or (width <= 8 and self.rng.random() < 0.7) else self.rng.choice([2, 5])
+        loaded = ng.lookup(x, ng.variable(self.dtype(), (entries,)), par=self.par())
+        return self.rng.choice([loaded, loaded, self.rng.choice([ng.sigmoid, ng.exp])(x, lut_clip=60, dtype=ng.int16)])
+
+    def add_reduction(self, x):
+        rng, rank = self.rng, len(x.shape)
+        axis, keep_dims = rng.choice([None, -1, -1, rng.randrange(rank)]), rng.random() < 0.5
+        if rng.random() < 0.4:
+            return rng.choice([ng.argmax, ng.argmin])(x, axis, keep_dims, ng.int16, par=self.par())
+        axis = rng.choice([axis, rng.sample(range(rank), rng.randint(1, rank))])
+        operator = rng.choice([ng.reduce_sum, ng.reduce_max, ng.reduce_min])
+        return operator(x, axis=axis, keep_dims=keep_dims, **self.options())
+
+    def add_pad(self, x):
+        widths = [(self.rng.randrange(3), self.rng.randrange(2)) for _ in x.shape]
+        return ng.pad(x, widths, pad_value=self.rng.choice([0, x.dtype.high, ng.variable(x.dtype, (1,))]))
+
+    def add_slice(self, x):
+        begins = [self.rng.randrange(size // 2 + 1) for size in x.shape]
+        strides = [self.rng.choice([1, 1, 1, 2, 3, -1, -2]) for _ in x.shape]
+        return ng.slice_(x, begins, [None] * len(begins), strides, par=self.par())
+
+    def add_cast(self, x):
+        return ng.cast(x, self.dtype())
+
+    def add_extern(self, x):
+        return ng.extern([x, self.partner(x)], self.rng.randint(1, 3), func=lambda a, b: a // 2 + int(b.flat[0] > 0))
 
     def add_scaled(self, x):
         scales = self.rng.randint(-200, 200), self.rng.randint(-9, 9)
@@ -156,14 +209,16 @@ class Grower:
     def add_concat(self, x):
         axis = self.rng.randrange(len(x.shape))
         other = ng.placeholder(x.dtype, (*x.shape[:axis], self.rng.randint(1, 5), *x.shape[axis + 1 :]))
-        return ng.concat(self.rng.choice([[x, other], [other, x], [x, other, x]]), axis)
+        values = self.rng.choice([[x, other], [other, x], [x, other, x]])
+        scales = [self.rng.randint(-300, 300) for _ in values]
+        return ng.concat(values, axis) if self.rng.random() < 0.7 else ng.scaled_concat(values, scales, 8, axis)
 
     def add_upsampling(self, x):
         return ng.upsampling2d(self.image(x), (1, self.rng.randint(1, 2), self.rng.randint(1, 3), 1), par=self.par())
 
 
 _MOST_ELEMENTS = 700
-_STEPS = [step for name, step in vars(Grower).items() if name.startswith("add_")] + [Grower.add_conv2d] * 3
+_STEPS = [step for name, step in vars(Grower).items() if name.startswith("add_")] + [Grower.add_conv2d] * 4
 
 
 def random_graph(rng, operators):

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from .elementwise import Elementwise
+from .host import extern
 from .movement import upsampling2d
 from .storage import Storage, placeholder
 from .tensor import Operator, Tensor
@@ -44,6 +45,11 @@ def walk(outputs: Iterable[Tensor]) -> list[Tensor]:
         if count > 1:
             raise InputError(f"{count} inputs are named {name!r}; give each placeholder its own name")
     return tensors
+
+
+def externs(outputs: Iterable[Tensor]) -> list[extern]:
+    """In the order that the host is asked for them."""
+    return [tensor for tensor in walk(outputs) if isinstance(tensor, extern)]
 
 
 def consumers(tensors: Iterable[Tensor]) -> dict[Tensor, list[Tensor]]:

@@ -52,6 +52,7 @@ EVENTS = {
     "started": Event("vector", "that have begun"),
     "gathered": Event("vector", "that have read all their operands"),
     "written": Event("write", "that memory has answered"),
+    "resumed": Event("host", "that the host has answered"),
 }
 """The units count these, and commands wait for the counts."""
 
@@ -62,6 +63,7 @@ _NEST = {
     "count": _zero("iterations of each loop, innermost first"),
     "jump": _any("for each address and loop, what the address gains when that loop steps"),
 }
+_STEP = _running("the job's number, from 1")
 _BURSTS = {
     "region": _any("which base-address register"),
     "address": _running("bytes from that base"),
@@ -106,13 +108,15 @@ DESCRIPTORS: dict[str, dict[str, Meaning]] = {
     | _NEST
     | _WAITS,
     "vector": {
-        "step": _running("the job's number, from 1"),
+        "step": _STEP,
         "address": _running("each operand's first vector in the stage buffer"),
         "splat": _zero("a bit for each operand whose first lane serves all lanes"),
         "last_operand": _zero("operands read for the first result"),
         "last_streamed": _zero("operands read for the other results; the rest are scalars"),
         "window_count": _zero("loops over the first operand's window"),
         "window_jump": _any("their jumps"),
+        "across": _zero("the innermost of them takes a vector a step, and its lanes are combined"),
+        "across_tail": _any("lanes in use in its last step"),
         "combine": _zero("how the window's elements are combined"),
         "resume": _zero("go on with the previous command's window"),
         "suspend": _zero("the window goes on in the next command"),
@@ -124,6 +128,7 @@ DESCRIPTORS: dict[str, dict[str, Meaning]] = {
     | _NEST
     | _WAITS,
     "write": _BURSTS | _NEST | _WAITS,
+    "host": {"step": _STEP, "opcode": _any("what the host is to compute")} | _WAITS,
 }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 
 from ..bits import ceil_div, next_power_of_two
 from .dot_formulas import merge_formulas
@@ -28,10 +28,10 @@ def dot_tiles(job: Job, tiling: DotTiling) -> Iterator[Box]:
 
 
 class DotCommands:
-    def __init__(self, jobs: Sequence[Job], transfers: Transfers) -> None:
+    def __init__(self, jobs: Mapping[int, Job], transfers: Transfers) -> None:
         self._transfers = transfers
         self._geometry = geometry = transfers.geometry
-        self._formulas = merge_formulas({i: job.convolution.operator for i, job in enumerate(jobs) if job.convolution})
+        self._formulas = merge_formulas({i: job.convolution.operator for i, job in jobs.items() if job.convolution})
         self._input = transfers.buffer("input", geometry.input_lanes, geometry.input_capacity)
         self._weights = transfers.buffer("weights", geometry.weight_lanes, geometry.weight_capacity)
         self._channel_buffers = [

@@ -8,12 +8,13 @@ from functools import partial
 from ..config import Config
 from ..errors import InputError
 from ..operators.graph import walk
+from ..operators.host import extern
 from ..operators.tensor import Operator, Tensor
 from .descriptors import DESCRIPTORS
 from .dot_commands import DotCommands, dot_tiles
 from .dot_tiling import tile_dot_job
 from .fusion import fuse
-from .jobs import Job, JobBuilder
+from .jobs import HostJob, Job, JobBuilder
 from .layout import Layout, lay_out, row_length
 from .loops import tiles
 from .plan import JobReport, Plan
@@ -27,17 +28,16 @@ from .vector_tiling import tile_vector_job
 
 def schedule(outputs: Sequence[Tensor], config: Config) -> tuple[Plan, Layout]:
     """Needs no weight values, and changes no tensor."""
-    for tensor in outputs:
-        if not isinstance(tensor, Operator):
-            raise InputError(f"{tensor!r} is stored, not computed; give the results of operators as outputs")
     tensors = walk(outputs)
+    _check(tensors, outputs, config)
     fusion = fuse(tensors, outputs, partial(row_length, bus_bits=config.bus_bits))
     layout = lay_out(tensors, outputs, fusion, config)
     jobs = list(map(JobBuilder(fusion, layout).lower, fusion.groups))
 
-    transfers = Transfers(size_engine(jobs, config))
-    vector = VectorCommands(jobs, transfers)
-    dot = DotCommands(jobs, transfers) if any(job.convolution for job in jobs) else None
+    on_chip = {index: job for index, job in enumerate(jobs) if isinstance(job, Job)}
+    transfers = Transfers(size_engine(list(on_chip.values()), config))
+    vector = VectorCommands(on_chip, transfers)
+    dot = DotCommands(on_chip, transfers) if any(job.convolution for job in jobs) else None
     tilings = []
     for transfers.job, job in enumerate(jobs):
         tilings.append(_emit(job, transfers, vector, dot))
@@ -59,8 +59,25 @@ def schedule(outputs: Sequence[Tensor], config: Config) -> tuple[Plan, Layout]:
     return plan, layout
 
 
-def _emit(job: Job, transfers: Transfers, vector: VectorCommands, dot: DotCommands | None) -> str:
+def _check(tensors: Sequence[Tensor], outputs: Sequence[Tensor], config: Config) -> None:
+    for tensor in tensors:
+        if tensor in outputs and not isinstance(tensor, Operator):
+            raise InputError(f"{tensor!r} is stored, not computed; give the results of operators as outputs")
+        if not tensor.is_typed and tensor.dtype.width != config.default_datawidth:
+            raise tensor.refusal(
+                f"it has no dtype, so `eval` takes it as {tensor.dtype} whatever config['default_datawidth'] is; "
+                f"give it dtype=ng.dtype_int({config.default_datawidth})"
+            )
+        if isinstance(tensor, extern) and tensor.opcode >> config.ports.saxi_datawidth:
+            raise tensor.refusal(f"its opcode must fit a register of {config.ports.saxi_datawidth} bits")
+
+
+def _emit(job: Job | HostJob, transfers: Transfers, vector: VectorCommands, dot: DotCommands | None) -> str:
     """Record a job's commands, and describe its tiles."""
+    if isinstance(job, HostJob):
+        transfers.call_host(job)
+        return f"opcode {job.opcode}"
+    vector.load_tables(job)
     if job.convolution and dot:
         tiling = tile_dot_job(job, transfers.geometry)
         for loops in dot_tiles(job, tiling):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..operators.convolution import conv2d
 from ..operators.elementwise import Elementwise
+from ..operators.filled import full_imm
 from ..operators.gather import Gathering
 from ..operators.graph import consumers
 from ..operators.movement import concat, reshape
@@ -19,7 +20,10 @@ _LARGEST_FUSED_POOL = 16  # a tile must hold at least one whole window of the co
 
 @dataclass(frozen=True)
 class Group:
-    """convolution -> gathering -> chain, any of which may be absent. Only `result` reaches memory."""
+    """convolution -> gathering -> chain, any of which may be absent, as all are for an extern.
+
+    Only `result` reaches memory.
+    """
 
     result: Operator
     convolution: conv2d | None = None
@@ -33,7 +37,7 @@ class Group:
 
     @property
     def members(self) -> list[Operator]:
-        return [op for op in (self.convolution, self.gathering, *self.chain) if op is not None]
+        return [op for op in (self.convolution, self.gathering, *self.chain) if op is not None] or [self.result]
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Fusion:
     def stored_operands(self, group: Group) -> list[Tensor]:
         """The tensors whose memory a group reads."""
         members = group.members
-        outside = (arg for op in members for arg in op.args if arg not in members)
+        outside = (arg for op in members for arg in op.args if arg not in members or _indexes(op, arg))
         parts = (part for arg in outside for part in (arg.args if arg in self.joined else (arg,)))
         return [self.views.get(part, part) for part in parts]
 
@@ -54,18 +58,32 @@ def fuse(tensors: Sequence[Tensor], outputs: Sequence[Tensor], row_length: Calla
     readers = consumers(tensors)
     views = _views(tensors, outputs, row_length)
     joined = frozenset(t for t in tensors if t not in outputs and _loads_join(t, readers[t]))
-    taken: set[Tensor] = {*views, *joined}
+    inlined = (t for t in tensors if _is_number(t) and t not in outputs and all(_streams(r, t) for r in readers[t]))
+    taken: set[Tensor] = {*views, *joined, *inlined}
 
     def private(tensor: Tensor, members: Sequence[Tensor]) -> bool:
         free = tensor.output_chainable and tensor not in taken and tensor not in outputs
-        return free and all(reader in members for reader in readers[tensor])
+        return free and all(reader in members and not _indexes(reader, tensor) for reader in readers[tensor])
 
     groups = []
     for tensor in reversed(tensors):
         if isinstance(tensor, Operator) and tensor not in taken:
             groups.append(_group(tensor, private))
-            taken.update(groups[-1].members)
+            taken.update(member for member in groups[-1].members if not _is_number(member))
     return Fusion(tuple(reversed(groups)), views, joined)
+
+
+def _is_number(tensor: Tensor) -> bool:
+    """An immediate joins every chain that reads it."""
+    return isinstance(tensor, full_imm) and tensor.output_chainable
+
+
+def _indexes(reader: Tensor, tensor: Tensor) -> bool:
+    return isinstance(reader, Elementwise) and tensor in reader.tables
+
+
+def _streams(reader: Tensor, tensor: Tensor) -> bool:
+    return isinstance(reader, Elementwise) and tensor not in reader.tables
 
 
 def _views(
@@ -75,7 +93,10 @@ def _views(
     views: dict[Tensor, Tensor] = {}
     pinned = {tensor for tensor in tensors if tensor in outputs or not isinstance(tensor, Operator)}
     for tensor in tensors:
-        if not isinstance(tensor, reshape) or tensor.dtype != tensor.source.dtype:
+        if (
+            not isinstance(tensor, reshape)
+            or replace(tensor.dtype, signed=tensor.source.dtype.signed) != tensor.source.dtype
+        ):
             continue
         mine, theirs = ((t.shape[-1], row_length(t)) for t in (tensor, tensor.source))
         owner = views.get(tensor.source, tensor.source)
@@ -92,14 +113,15 @@ def _loads_join(tensor: Tensor, readers: Sequence[Tensor]) -> bool:
         once = reader.args.count(tensor) == 1
         return isinstance(reader, conv2d) and reader.input is tensor and reader.input_shape == tensor.shape and once
 
-    return isinstance(tensor, concat) and tensor.dtype == tensor.source.dtype and all(map(as_image_only, readers))
+    only_moves = isinstance(tensor, concat) and not tensor.stretches and tensor.dtype == tensor.source.dtype
+    return only_moves and all(map(as_image_only, readers))
 
 
 def _group(result: Operator, private: Callable[[Tensor, Sequence[Tensor]], bool]) -> Group:
     chain = _chain(result, private)
     head: Tensor | None = result
     if chain:
-        leaves = (arg for op in chain for arg in op.args if _can_feed_chain(arg, result) and private(arg, chain))
+        leaves = (arg for op in chain for arg in op.streamed if _can_feed_chain(arg, result) and private(arg, chain))
         head = max(leaves, key=lambda leaf: leaf.serial, default=None)
     if isinstance(head, Gathering):
         source = head.source
@@ -111,13 +133,13 @@ def _group(result: Operator, private: Callable[[Tensor, Sequence[Tensor]], bool]
 def _chain(result: Operator, private: Callable[[Tensor, Sequence[Tensor]], bool]) -> tuple[Elementwise, ...]:
     if not isinstance(result, Elementwise):
         return ()
-    chain, candidates = [result], set(result.args)
+    chain, candidates = [result], set(result.streamed)
     while candidates:  # latest first, so that a diamond's sides join before its top is judged
         latest = max(candidates, key=lambda tensor: tensor.serial)
         candidates.remove(latest)
-        if isinstance(latest, Elementwise) and private(latest, chain):
+        if isinstance(latest, Elementwise) and (_is_number(latest) or private(latest, chain)):
             chain.append(latest)
-            candidates.update(latest.args)
+            candidates.update(latest.streamed)
     return tuple(reversed(chain))
 
 

@@ -89,6 +89,7 @@ class VectorUnit:
     lanes: int
     operands: int
     combines: tuple[str, ...]
+    across: tuple[str, ...]  # those that also combine the lanes of a vector
     accumulator_bits: int
     chain: Expr  # of the ports operand_0, operand_1, ... and settings
     formats: tuple[Format, ...]

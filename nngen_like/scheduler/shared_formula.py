@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from ..formula import Expr, equal, nodes, port, where
+from ..formula import Expr, constant, equal, nodes, port, where
 
 Range = tuple[int, int]
 Build = Callable[[Mapping[str, Expr], Callable[[int], Expr]], Expr]
@@ -43,7 +43,7 @@ class SharedFormula:
         """The merged formula. Operands are ports, unless `given` has a formula for them."""
         results = [self._variant(i, list(uses.values()), given or {}) for i, uses in enumerate(self._variants.values())]
         choice = port(self._prefix, 0, len(results) - 1)
-        merged = results[0]
+        merged = results[0] if results else constant(0)
         for index, result in enumerate(results[1:], 1):
             merged = where(equal(choice, index), result, merged)
         return merged

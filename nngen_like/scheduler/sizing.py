@@ -29,9 +29,9 @@ def size_engine(jobs: Sequence[Job], config: Config) -> Geometry:
     layers = [job.convolution.operator for job in jobs if job.convolution]
     if layers:
         geometry = _size_dot_buffers(jobs, _shape_array(layers, geometry, config.multipliers), config)
-    largest = max(2 * math.prod(job.space + job.window) * len(job.operands) for job in jobs)
+    largest = max(2 * math.prod(job.space + job.window) * len(job.operands) for job in jobs) if jobs else 0
     stage = config.stage_buffer or max(min(largest, _LARGEST_STAGE), _RAM_DEPTH * geometry.stage_lanes)
-    least = max(2 * geometry.stage_lanes, *(smallest_stage(job, geometry) for job in jobs))
+    least = max([2 * geometry.stage_lanes, *(smallest_stage(job, geometry) for job in jobs)])
     return replace(geometry, stage_capacity=_capacity(stage, least, config.stage_buffer is not None))
 
 
@@ -42,10 +42,10 @@ def _capacity(wanted: int, least: int, is_limit: bool) -> int:
 
 def _vector_lanes(jobs: Sequence[Job], bus: Geometry) -> int:
     """Enough for the commonest type to fill the bus, and for `par`; lanes beyond a bus word would idle."""
-    traffic: Counter[int] = Counter()
+    traffic: Counter[int] = Counter({1: 0})
     asked = 1
     for job in jobs:
-        word = bus.word(job.result.placement.dtype)
+        word = bus.word(job.operands[0].dtype if job.reduces_rows else job.result.placement.dtype)
         traffic[word] += math.prod(job.space + job.window)
         asked = max(asked, *(min(getattr(operator, "par", 1), word) for operator in job.group.members))
     return max(asked, min(traffic.most_common(1)[0][0], _WIDEST_DEFAULT_VECTOR))

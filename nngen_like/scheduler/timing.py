@@ -18,7 +18,13 @@ COMMAND_CYCLES = 10
 _BETWEEN_COMMANDS = 2
 _START_AND_FINISH = 45
 # The event that each unit's commands end in, and how long after their last step the other units learn of it.
-_ENDS = {"load": ("loaded", 7), "dot": ("multiplied", 28), "vector": ("gathered", 6), "write": ("written", 14)}
+_ENDS = {
+    "load": ("loaded", 7),
+    "dot": ("multiplied", 28),
+    "vector": ("gathered", 6),
+    "write": ("written", 14),
+    "host": ("resumed", 10),
+}
 
 
 @dataclass(frozen=True)

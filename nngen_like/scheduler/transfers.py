@@ -12,7 +12,7 @@ from ..operators.tensor import Shape
 from .descriptors import Origin
 from .geometry import Geometry, Reduction
 from .hazards import Hazards, Span
-from .jobs import Source, Stored
+from .jobs import HostJob, Source, Stored
 from .loops import Box, Level, coalesce, dense_pitches, iterations, nest_fields, volume, whole
 from .plan import Format
 from .rings import BufferUse
@@ -72,6 +72,9 @@ class Transfers:
             return
         for border in _borders(box, source.shape):
             self.fill(source.fill, border, to.of(border, box))
+        for span, value in source.numbers:
+            if volume(part := (_within(box[0], span), *box[1:])):
+                self.fill(value, part, to.of(part, box))
         for stored in source.parts:
             extent = [range(at, at + size) for at, size in zip(stored.corner, stored.placement.shape, strict=True)]
             part = tuple(map(_within, box, extent))
@@ -149,11 +152,18 @@ class Transfers:
         self.record("read", bursts.fields | self.waits("loaded", [bursts.span], writes), bursts.runs)
         self.record("load", load, max(cycles, bus_cycles(bursts.runs, bursts.beats)))
 
-    def write(self, stored: Stored, box: Box, vector_commands: int) -> None:
-        """It waits for its data to be under way: an address announced early could block a memory's reads."""
+    def write(self, stored: Stored, box: Box, vector_commands: int, tables: Iterable[Span]) -> None:
+        """It waits for its data to be under way: an address announced early could block a memory's reads.
+
+        The chain reads its `tables` late, so they stay until the write is answered.
+        """
         bursts = self._bursts(stored, box)
-        waits = self.waits("written", writes=[bursts.span]) | {"wait_started": vector_commands}
+        waits = self.waits("written", tables, [bursts.span]) | {"wait_started": vector_commands}
         self.record("write", bursts.fields | waits, bus_cycles(bursts.runs, bursts.beats))
+
+    def call_host(self, job: HostJob) -> None:
+        *reads, result = (Span("memory", p.address, p.address + p.size) for p in (*job.operands, job.result))
+        self.record("host", {"opcode": job.opcode, "step": self.job + 1} | self.waits("resumed", reads, [result]), 0)
 
     def _bursts(self, stored: Stored, box: Box) -> _Bursts:
         placement, beat = stored.placement, self.geometry.bus_bits // 8

@@ -48,7 +48,8 @@ def load_cycles(job: Job, tile: Shape, geometry: Geometry) -> int:
 def vector_cycles(job: Job, tile: Shape, geometry: Geometry) -> int:
     """For computing and writing one tile."""
     space, window = whole(tile[: len(job.space)]), tile[len(job.space) :]
-    reads = math.prod(window) + sum(not operand.is_scalar for operand in job.operands[1:])
+    reads = ceil_div(math.prod(window), geometry.lanes_across(job))
+    reads += sum(not operand.is_scalar for operand in job.operands[1:])
     steps = volume(space[:-1]) * ceil_div(len(space[-1]), geometry.lanes_of(job)) * reads
     writing = transfer_cycles(space, job.space, geometry.beats(len(space[-1]), job.result.placement.dtype))
     return COMMAND_CYCLES + max(steps, writing)

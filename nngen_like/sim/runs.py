@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +11,8 @@ import numpy as np
 from tqdm import tqdm
 
 from ..accelerator import Accelerator
+from ..errors import SimulationError
+from ..registers import Register
 from .bench import bench_text
 from .board import simulated_board
 from .script import Conditions, Script
@@ -27,13 +29,17 @@ def run_samples(
     samples: Sequence[Sequence[np.ndarray]],
     simulator: str = "icarus",
     *,
+    host: Sequence[Callable[..., np.ndarray]] = (),
     stall_percent: int = 0,
     latency: int = 30,
     seed: int = 1,
     max_cycles: int | None = None,
     waveform: str | PathLike[str] | None = None,
 ) -> list[Run]:
-    """One run after another on one board. Each sample has an array for each of the accelerator's inputs."""
+    """One run after another on one board. Each sample has an array for each of the accelerator's inputs.
+
+    `host` has a function for each of its host calls.
+    """
     conditions, each = Conditions(latency, stall_percent, seed, max_cycles), accelerator.predicted_cycles
     runs: list[Run] = []
     with (
@@ -46,6 +52,11 @@ def run_samples(
         board.set_up(parameters)
         for inputs in samples:
             board.start(inputs)
+            for call, function in zip(accelerator.host_calls, host, strict=True):
+                board.await_call(call)
+                if (opcode := board.read_register(Register.EXTERN_SEND)) != call.opcode:
+                    raise SimulationError(f"the hardware shows the opcode {opcode}, where {call.opcode} is due")
+                board.answer_call(call, function(*map(board.read_tensor, call.operands)))
             board.finish()
             cycles = int(board.answer("cycles"))
             runs.append(Run([board.read_tensor(output) for output in accelerator.outputs], cycles))
@@ -59,14 +70,23 @@ def write_testbench(
     parameters: np.ndarray,
     inputs: Sequence[np.ndarray],
     expected: Sequence[np.ndarray],
+    host_values: Sequence[Sequence[np.ndarray]] = (),
 ) -> None:
-    """Write testbench.v and testbench.script, which need only a Verilog simulator."""
+    """Write testbench.v and testbench.script, which need only a Verilog simulator.
+
+    For each host call, `host_values` has the operands to expect and then the result to give.
+    """
     Path(folder).mkdir(parents=True, exist_ok=True)
     Path(folder, "testbench.v").write_text(bench_text(accelerator, accelerator.address_space), "ascii")
     with Path(folder, "testbench.script").open("w", encoding="ascii") as file:
         script = Script(accelerator, Conditions(), file.write)
         script.set_up(parameters)
         script.start(inputs)
+        for call, (*operands, result) in zip(accelerator.host_calls, host_values, strict=True):
+            script.await_call(call)
+            for placement, values in zip(call.operands, operands, strict=True):
+                script.expect(placement, values)
+            script.answer_call(call, result)
         script.finish()
         for placement, values in zip(accelerator.outputs, expected, strict=True):
             script.expect(placement, values)

@@ -8,7 +8,7 @@ from numbers import Integral
 
 import numpy as np
 
-from ..accelerator import Accelerator
+from ..accelerator import Accelerator, HostCall
 from ..bits import round_up
 from ..errors import InputError
 from ..placement import Placement
@@ -87,6 +87,13 @@ class Script:
             self.store_tensor(placement, values)
         self.command("limit", self.conditions.patience(self.accelerator), Register.STEP)
         self.command("write", Register.START, 1)
+
+    def await_call(self, call: HostCall) -> None:
+        self.command("wait", Register.EXTERN_SEND, call.opcode)
+
+    def answer_call(self, call: HostCall, result: np.ndarray) -> None:
+        self.store_tensor(call.result, result)
+        self.command("write", Register.EXTERN_RECV, 1)
 
     def finish(self) -> None:
         self.command("wait", Register.BUSY)

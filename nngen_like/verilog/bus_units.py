@@ -27,7 +27,8 @@ def result_word_bits(plan: Plan) -> int:
 def read_unit(library: Library, plan: Plan) -> Circuit:
     unit = Circuit(library, "read_unit", "Asks memory for what the load unit needs, once its buffer has room.")
     bus_bits, allowed = plan.config.bus_bits, unit.wire("allowed")
-    _, bursts = _address_channel(unit, plan, "read", "maxi_ar", allowed)
+    bus = "engine" if plan.config.use_map_ram else "maxi"  # the address map's loader stands in between
+    _, bursts = _address_channel(unit, plan, "read", f"{bus}_ar", allowed)
     channel = unit.block(
         "read_channel",
         "channel",
@@ -38,13 +39,13 @@ def read_unit(library: Library, plan: Plan) -> Circuit:
             "announced": bursts["announced"],
             "rdata": unit.input("maxi_rdata", bus_bits),
             "rlast": unit.input("maxi_rlast"),
-            "rvalid": unit.input("maxi_rvalid"),
+            "rvalid": unit.input(f"{bus}_rvalid"),
             "word_taken": unit.input("bus_taken"),
         },
         {
             "allowed": allowed,
             "idle": 1,
-            "rready": unit.output("maxi_rready"),
+            "rready": unit.output(f"{bus}_rready"),
             "word": unit.output("bus_word", bus_bits),
             "word_valid": unit.output("bus_valid"),
         },
@@ -85,7 +86,7 @@ def write_unit(library: Library, plan: Plan) -> Circuit:
     )
     unit.counter("written", event_limit(plan, "written"), channel["command_answered"])
     unit.output("writes_idle", 1, vg.Land(bursts["idle"].v, channel["idle"].v))
-    unit.output("programs_done", 1, descriptor.done)
+    unit.output("writes_done", 1, descriptor.done)
     return unit.finished()
 
 

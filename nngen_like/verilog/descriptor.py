@@ -21,6 +21,10 @@ def event_limit(plan: Plan, event: str) -> int:
     return plan.programs[EVENTS[event].unit].commands
 
 
+def step_bits(plan: Plan) -> int:
+    return unsigned_bits(len(plan.jobs))
+
+
 class Descriptor:
     """Adds the sequencer to a unit. The unit begins at `start`, and drives `finish` in its last cycle.
 

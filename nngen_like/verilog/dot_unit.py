@@ -16,8 +16,9 @@ from .wiring import Bits, join, number
 _LOADER_NOTICE = 2  # cycles from the load walker's step to its write
 
 
-def dot_unit(library: Library, plan: Plan, array: Array) -> Circuit:
-    return _DotUnit(library, plan, array).unit.finished()
+def dot_unit(library: Library, plan: Plan) -> Circuit:
+    assert plan.array is not None
+    return _DotUnit(library, plan, plan.array).unit.finished()
 
 
 class _DotUnit:
@@ -161,6 +162,7 @@ class _DotUnit:
         unit, stage, requantizer = self.unit, self._stage, self._requantizer
         by_lane = {"total": self._totals(drain, fields.pop("resume"))}
         by_lane |= {n: self._channel_operand(n, drain["channel"]) for n in self._channel_buffers if n != "rshift_mul"}
+        join(lane for lanes in by_lane.values() for lane in lanes).discard()  # a constant result reads none
         writes = unit.wire("writes", 1, vg.Land(drain["valid"].v, vg.Ulnot(fields.pop("suspend").v)))
         settings = unit.delayed("at_requantizer", fields, READ_LATENCY)
         results = [

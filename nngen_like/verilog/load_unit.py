@@ -46,9 +46,9 @@ class _LoadUnit:
         unit, descriptor, plan = self.unit, self._descriptor, self._plan
         formats = [format for buffer in plan.buffers for format in buffer.formats]
         bus_bits, lanes = plan.config.bus_bits, max(buffer.lanes for buffer in plan.buffers)
-        word_bits = max(bus_bits, *(format.dtype.stored_width for format in formats))
+        word_bits = max([bus_bits, *(format.dtype.stored_width for format in formats)])
         lane_bits = max(index_bits(lanes), 1)
-        part_bits = max(1, *(index_bits(bus_bits // _chunk_bits(format)) for format in formats))
+        part_bits = max([1, *(index_bits(bus_bits // _chunk_bits(format)) for format in formats)])
         claimed = vg.Land(self._writes("stage"), unit.input("stage_claimed").v) if plan.array else number(0, 1)
         chunk = unit.block(
             "load_walker",

@@ -11,7 +11,9 @@ import veriloggen as vg
 from ..bits import signed_bits, unsigned_bits
 from ..dtypes import DType
 from ..formula import Expr, constant, nodes, rewrite, wrap
+from ..scheduler.plan import Buffer
 from .circuit import Circuit, Library
+from .tables import constant_table, loaded_table
 from .wiring import Bits, Node, number
 
 # Logic depth in one stage, and what each kind of node takes of it. An adder's carry chain fills most of a stage.
@@ -39,9 +41,10 @@ class Pipeline:
         return parent.instance(self.circuit, name, fitted)["result"].as_signed(self.signed)
 
 
-def formula_module(library: Library, name: str, purpose: str, formula: Expr) -> Pipeline:
+def formula_module(library: Library, name: str, purpose: str, formula: Expr, table: Buffer | None = None) -> Pipeline:
+    """A formula that fetches from the `table` buffer also gets that buffer's write port."""
     circuit = Circuit(library, name, purpose)
-    result, latency = build_formula(circuit, formula, formula_inputs(circuit, formula))
+    result, latency = build_formula(circuit, formula, formula_inputs(circuit, formula), table)
     circuit.output("result", len(result), result)
     return Pipeline(circuit.finished(), latency, result.signed)
 
@@ -58,9 +61,11 @@ def formula_inputs(circuit: Circuit, formula: Expr, given: Mapping[str, Bits] | 
     return inputs
 
 
-def build_formula(circuit: Circuit, formula: Expr, ports: Mapping[str, Bits]) -> tuple[Bits, int]:
+def build_formula(
+    circuit: Circuit, formula: Expr, ports: Mapping[str, Bits], table: Buffer | None = None
+) -> tuple[Bits, int]:
     """The result, straight from registers, and its latency. The ports should come straight from registers too."""
-    builder = _Builder(circuit, rewrite(formula, _without_needless_multiplier), ports)
+    builder = _Builder(circuit, rewrite(formula, _without_needless_multiplier), ports, table)
     return builder.build()
 
 
@@ -89,8 +94,8 @@ def _is_wiring(node: Expr) -> bool:
 
 
 class _Builder:
-    def __init__(self, circuit: Circuit, root: Expr, ports: Mapping[str, Bits]) -> None:
-        self._circuit, self._root, self._ports = circuit, root, ports
+    def __init__(self, circuit: Circuit, root: Expr, ports: Mapping[str, Bits], table: Buffer | None) -> None:
+        self._circuit, self._root, self._ports, self._table = circuit, root, ports, table
         self._stage: dict[Expr, int] = {}  # when a node's logic runs
         self._depth: dict[Expr, int] = {}  # logic behind its value in that stage
         self._values: dict[tuple[Expr, int], Bits] = {}
@@ -115,7 +120,7 @@ class _Builder:
         return _is_wiring(node) and bool(node.args) and width_of(node) >= width_of(node.args[0])
 
     def _own_latency(self, node: Expr) -> int:
-        return width_of(node.args[0]) if node.kind == "divide" else 0
+        return width_of(node.args[0]) if node.kind == "divide" else int(node.kind in ("lookup", "fetch"))
 
     def _reads_at(self, node: Expr) -> int:
         return self._stage[node] - self._own_latency(node)
@@ -182,7 +187,16 @@ class _Builder:
                 return vg.Sll(a.fit(width).v, b.v)
             case "shift_right":
                 return self._shift_right(name, a, b, node)
-        raise NotImplementedError(node.kind)
+            case "divide":
+                sizes, operands = {"DIVIDEND_BITS": len(a), "DIVISOR_BITS": len(b)}, {"dividend": a, "divisor": b}
+                return self._circuit.block("divider", name, sizes, operands, {"quotient": len(a)})["quotient"].fit(
+                    width
+                )
+            case "lookup":
+                entries = node.detail[: node.args[0].high + 1]
+                return constant_table(self._circuit, name, a, entries, width).as_signed(node.low < 0)
+        assert node.kind == "fetch" and self._table is not None
+        return loaded_table(self._circuit, name, a, self._table, width).as_signed(node.low < 0)
 
     def _shift_right(self, name: str, x: Bits, count: Bits, node: Expr) -> Bits | Node:
         """A count too large or negative becomes all ones, which shifts everything out."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import veriloggen as vg
 
-from ..bits import unsigned_bits
+from ..bits import index_bits, unsigned_bits
 from ..scheduler.plan import VectorUnit
 from .circuit import Circuit, Library
 from .wiring import Node, choose, equals, number
@@ -33,9 +33,14 @@ def reducer(library: Library, vector: VectorUnit) -> Circuit:
     if finding := [index for index, name in enumerate(vector.combines) if name.startswith("arg")]:
         seen, position, gives_position = lane.reg("seen", width), lane.reg("position", width), lane.reg("finding")
         index = lane.wire("index", width, vg.Cond(first.v, number(0, width).v, seen.v))
+        found, last = index.v, index.v
+        if vector.across:  # the element is the best of several lanes
+            found, last = (
+                index.v + lane.input(n, index_bits(vector.lanes)).fit(width).v for n in ("lane", "last_lane")
+            )
         updates += [
-            seen.set(index.v + number(1, width).v),
-            vg.If(take.v)(position.set(index)),
+            seen.set(last + number(1, width).v),
+            vg.If(take.v)(position.set(found)),
             gives_position.set(vg.Ors(*(equals(combine, code) for code in finding))),
         ]
         result = vg.Cond(gives_position.v, position.v, kept.v)

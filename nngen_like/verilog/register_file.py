@@ -5,11 +5,11 @@ from __future__ import annotations
 import veriloggen as vg
 
 from ..bits import index_bits
-from ..registers import ISR_BUSY, Register
+from ..registers import ISR_BUSY, ISR_EXTERN, MapRegister, Register
 from ..scheduler.plan import Plan
 from .bus_units import beat_shift, word_address_bits
 from .circuit import Circuit, Library, as_comment
-from .vector_unit import step_bits
+from .descriptor import step_bits
 from .wiring import Bits, Node, equals, join, number
 
 
@@ -31,7 +31,9 @@ class _RegisterFile:
         for index in range(4):
             self._writable(Register.HEADER0 + index, f"header{index}", getattr(plan.config, f"header{index}"))
         started, ended, step = self._run_control()
-        self._interrupts({ISR_BUSY: ended})
+        self._readable[Register.EXTERN_SEND] = unit.input("extern_opcode", self._width)
+        unit.output("extern_answered", 1, self._one_written(Register.EXTERN_RECV))
+        self._interrupts({ISR_BUSY: ended, ISR_EXTERN: unit.input("extern_begins")})
         if plan.config.measurable_main_fsm:
             self._step_counter(started, step)
         self._addresses()
@@ -41,7 +43,8 @@ class _RegisterFile:
         unit, width = self.unit, self._width
         address_bits, shift = self._config.ports.saxi_addrwidth, index_bits(width // 8)
         # An interconnect leaves the slave's own base in the upper address bits.
-        index_width = index_bits(Register.GLOBAL_ADDR + max(len(self._plan.regions), 3))
+        bases = len(MapRegister) if self._config.use_map_ram else len(self._plan.regions)
+        index_width = index_bits(Register.GLOBAL_ADDR + bases)
         inputs = {name: unit.input(f"saxi_{name}") for name in ("awvalid", "wvalid", "bready", "arvalid", "rready")}
         for name in "awaddr", "araddr":
             inputs[name] = unit.input(f"saxi_{name}", address_bits).shifted(-shift).fit(index_width)
@@ -81,12 +84,15 @@ class _RegisterFile:
                 "reset": self._reset,
                 "start_written": start,
                 "reset_written": self._one_written(Register.RESET),
-                "programs_done": unit.input("programs_done"),
+                "hold": unit.input("map_loading"),
+                "programs_done": vg.Land(unit.input("writes_done").v, unit.input("externs_done").v),
                 "bus_idle": vg.Land(unit.input("reads_idle").v, unit.input("writes_idle").v),
             },
             {"clear": unit.output("clear"), "busy": 1, "aborting": 1, "ended": 1},
         )
-        running = unit.input("step", step_bits(self._plan))
+        unit.output("running", 1, control["busy"])
+        steps = (unit.input(name, step_bits(self._plan)).v for name in ("extern_step", "step"))
+        running = unit.wire("busy_step", step_bits(self._plan), vg.Cond(unit.input("extern_waits").v, *steps))
         step = unit.wire("current_step", len(running), vg.Cond(control["busy"].v, running.v, number(0, len(running)).v))
         self._readable |= {Register.BUSY: control["busy"], Register.RESET: control["aborting"], Register.STEP: step}
         started = unit.wire("started", 1, vg.Land(start.v, vg.Ulnot(control["busy"].v)))
@@ -128,11 +134,20 @@ class _RegisterFile:
 
         offset = self._writable(Register.GLOBAL_OFFSET, "offset", self._config.default_global_addr_offset)
         self.unit.output("global_offset", word_address_bits(self._plan), in_bus_words(offset))
+        if self._config.use_map_ram:
+            self._address_map()
+            return
         bases = []
         for index, region in enumerate(self._plan.regions):
             self.unit.comment(f"Register {Register.GLOBAL_ADDR + index}: the base of {as_comment(region.name)}")
             bases.append(in_bus_words(self._writable(Register.GLOBAL_ADDR + index, f"base_{index}", region.address)))
         self.unit.output("bases", sum(map(len, bases)), join(bases))
+
+    def _address_map(self) -> None:
+        unit, width = self.unit, self._config.ports.maxi_addrwidth
+        unit.output("map_requested", 1, self._one_written(MapRegister.LOAD_GLOBAL_ADDR_MAP))
+        unit.output("map_address", width, self._writable(MapRegister.ADDR_GLOBAL_ADDR_MAP, "map_table").fit(width))
+        self._readable[MapRegister.BUSY_GLOBAL_ADDR_MAP] = unit.input("map_busy")
 
     def _read_multiplexer(self) -> None:
         index, value = self._slave["read_index"], self._read_value.target

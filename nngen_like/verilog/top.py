@@ -7,14 +7,25 @@ import re
 import veriloggen as vg
 
 from ..scheduler.plan import Plan
+from .address_map import address_map
 from .bus_units import constant_outputs, read_unit, write_unit
 from .circuit import Circuit, Library
 from .dot_unit import dot_unit
+from .host_unit import host_unit
 from .load_unit import load_unit
 from .ports import check_identifier, port_list
 from .register_file import register_file
 from .vector_unit import vector_unit
 from .wiring import join, number
+
+_UNITS = {
+    "read": read_unit,
+    "load": load_unit,
+    "dot": dot_unit,
+    "vector": vector_unit,
+    "write": write_unit,
+    "host": host_unit,
+}
 
 
 def top_module(plan: Plan, name: str) -> vg.Module:
@@ -33,23 +44,21 @@ def top_module(plan: Plan, name: str) -> vg.Module:
     signals["reset"] = top.wire(free("reset"), 1, vg.Ulnot(reset) if ports.reset_polarity == "low" else reset)
     if ports.interrupt_enable:
         signals["interrupt_request"] = chosen_names[ports.interrupt_name]
-    for port, value in (constant_outputs(plan) | {"saxi_bresp": number(0, 2), "saxi_rresp": number(0, 2)}).items():
-        top.assign(signals[port], value)
 
-    units = {
-        "registers": register_file(library, plan),
-        "read_unit": read_unit(library, plan),
-        "load_unit": load_unit(library, plan),
-        **({"dot_unit": dot_unit(library, plan, plan.array)} if plan.array else {}),
-        "vector_unit": vector_unit(library, plan),
-        "write_unit": write_unit(library, plan),
-    }
-    for unit in units.values():
-        signals |= {port: top.wire(free(port), len(bits)) for port, bits in unit.outputs.items() if port not in signals}
+    units = {"registers": register_file(library, plan)}
+    units |= {"address_map": address_map(library, plan)} if plan.config.use_map_ram else {}
+    units |= {f"{name}_unit": _UNITS[name](library, plan) for name in plan.programs}
+    driven = {port: bits for unit in units.values() for port, bits in unit.outputs.items()}
+    constants = constant_outputs(plan)
+    for port in listed[2 + ports.interrupt_enable :]:
+        if port.is_output and port.name not in driven:
+            top.assign(signals[port.name], constants.get(port.name, number(0, port.width)))
+    signals |= {port: top.wire(free(port), len(bits)) for port, bits in driven.items() if port not in signals}
     for instance, unit in units.items():
-        top.instance(unit, free(instance), signals, signals)
-    ignored = "maxi_bresp", "maxi_rresp", "saxi_awcache", "saxi_awprot", "saxi_arcache", "saxi_arprot", "loaded"
-    join(signals[port] for port in (*ignored, "gathered", "written")).discard()
+        # A unit that the design lacks is idle and done, and gives nothing.
+        absent = {port: number(port.endswith(("_idle", "_done")), len(bits)) for port, bits in unit.inputs.items()}
+        top.instance(unit, free(instance), absent | signals, signals)
+    join(signals.values()).discard()
     return top.finished(free("unused")).module
 
 

@@ -8,7 +8,8 @@ from ..bits import index_bits, unsigned_bits
 from ..scheduler.plan import Plan
 from .buffers import READ_LATENCY, WritePort, address_bits, buffer_named, input_port, place_buffer
 from .circuit import Circuit, Library
-from .descriptor import Descriptor, event_limit
+from .descriptor import Descriptor, event_limit, step_bits
+from .lane_tree import lane_tree
 from .packer import PACKER_LATENCY, packer
 from .pipeline import formula_module
 from .reducer import reducer
@@ -22,17 +23,17 @@ def vector_unit(library: Library, plan: Plan) -> Circuit:
     return _VectorUnit(library, plan).unit.finished()
 
 
-def step_bits(plan: Plan) -> int:
-    return unsigned_bits(len(plan.jobs))
-
-
 class _VectorUnit:
     def __init__(self, library: Library, plan: Plan) -> None:
         self._plan, self._vector, self._stage = plan, plan.vector, buffer_named(plan, "stage")
         purpose = "Windows, elementwise chains and copies. Every result passes through it on its way to memory."
         self.unit = unit = Circuit(library, "vector_unit", purpose)
         self._descriptor = descriptor = Descriptor(unit, plan, "vector")
-        self._chain = formula_module(library, "chain", "One lane of the elementwise chains.", plan.vector.chain)
+        self._table = next((buffer for buffer in plan.buffers if buffer.name == "table"), None)
+        purpose = "One lane of the elementwise chains."
+        self._chain = formula_module(library, "chain", purpose, plan.vector.chain, self._table)
+        self._tree = lane_tree(library, plan.vector, self._stage.element_bits) if plan.vector.across else None
+        self._operand_latency = _OPERAND_LATENCY + (self._tree.latency if self._tree else 0)
         self._room = unit.wire("room")
 
         read, ends_row = self._walk()
@@ -48,7 +49,7 @@ class _VectorUnit:
         next_result, next_tap = unit.wire("next_result"), unit.wire("next_tap")
         firsts = [descriptor[f"address_{slot}"].fit(width) for slot in range(operands)]
         addresses, at_end, last = descriptor.nest("", firsts, next_result)
-        (tap,), _, last_tap = descriptor.nest("window_", [number(0, width)], next_tap, repeats=True)
+        (tap,), window_ends, last_tap = descriptor.nest("window_", [number(0, width)], next_tap, repeats=True)
         read = unit.block(
             "vector_walker",
             "read",
@@ -60,6 +61,8 @@ class _VectorUnit:
             {"finish": descriptor.finish, "next_result": next_result, "next_tap": next_tap}
             | {"address": width, "operand": operands, "splat": 1, "first_tap": 1, "complete": 1},
         )
+        if self._tree:
+            (read["run_ends"],) = unit.registered(last_of_run=window_ends[0])
         return read, unit.registered(last_of_row=at_end[0])[0]
 
     def _stage_port(self) -> WritePort:
@@ -83,35 +86,56 @@ class _VectorUnit:
 
         flags = {"operand": read["operand"], "first": read["first_tap"]}
         flags |= descriptor.fitted(combine=unsigned_bits(len(vector.combines) - 1))
+        flags |= {"last_lane": self._last_lane(read["run_ends"])} if self._tree else {}
         flags = unit.delayed("at_operands", flags, _OPERAND_LATENCY - 1)
+        combined = None
+        if self._tree:
+            by_name = {f"lane_{i}": lane for i, lane in enumerate(elements.as_signed().split(vector.lanes))}
+            combined = self._tree.place(unit, "lane_tree", by_name | flags)
+            combined.discard()
+            flags = unit.delayed("combined", flags | {"elements": elements}, self._tree.latency)
+            elements = flags.pop("elements")
         join([*flags.values(), elements]).discard()
         by_lane = {}
         for slot in range(vector.operands):
             if (name := f"operand_{slot}") not in self._chain.circuit.inputs:
                 continue
             if slot == 0 and len(vector.combines) > 1:
-                by_lane[name] = self._reduce(elements, flags)
+                by_lane[name] = self._reduce(elements, flags, combined)
             else:
                 register = unit.reg(name, len(elements))
                 unit.clocked(vg.If(flags["operand"][slot].v)(register.set(elements)))
                 by_lane[name] = register.as_signed().split(vector.lanes)
-        settings = unit.delayed("at_chain", descriptor.settings(self._chain.circuit.inputs), _OPERAND_LATENCY)
+        settings = unit.delayed("at_chain", descriptor.settings(self._chain.circuit.inputs), self._operand_latency)
+        if self._table:
+            table = input_port(unit, "to_table", self._table)
+            join(table).discard()
+            settings |= {f"table_{part}": bits for part, bits in table._asdict().items()}
         return [
             self._chain.place(unit, f"chain_{i}", settings | {name: values[i] for name, values in by_lane.items()})
             for i in range(vector.lanes)
         ]
 
-    def _reduce(self, elements: Bits, flags: dict[str, Bits]) -> list[Bits]:
+    def _last_lane(self, run_ends: Bits) -> Bits:
+        """The highest lane that the tree combines."""
+        bits, descriptor = index_bits(self._vector.lanes), self._descriptor
+        in_run = vg.Cond(run_ends.v, descriptor["across_tail"].fit(bits).v, number(-1, bits).v)
+        return self.unit.wire("last_lane", bits, vg.Cond(descriptor["across"].v, in_run, number(0, bits).v))
+
+    def _reduce(self, elements: Bits, flags: dict[str, Bits], combined: Bits | None) -> list[Bits]:
+        """Lane 0 takes what the tree has `combined`, which is its own element unless the window runs across."""
         lane, width = reducer(self.unit.library, self._vector), self._vector.accumulator_bits
-        shared = flags | {"valid": flags["operand"][0]}
-        return [
-            self.unit.instance(lane, f"reducer_{i}", shared | {"element": element.fit(width)})["result"].as_signed()
-            for i, element in enumerate(elements.as_signed().split(self._vector.lanes))
-        ]
+        bits = index_bits(self._vector.lanes)
+        shared = flags | {"valid": flags["operand"][0], "lane": number(0, bits), "last_lane": number(0, bits)}
+        inputs = [shared | {"element": each.fit(width)} for each in elements.as_signed().split(self._vector.lanes)]
+        if combined is not None:
+            inputs[0] |= {"element": combined.shifted(-bits).fit(width), "lane": combined[:bits]}
+            inputs[0]["last_lane"] = flags["last_lane"]
+        return [self.unit.instance(lane, f"reducer_{i}", own)["result"].as_signed() for i, own in enumerate(inputs)]
 
     def _pack(self, results: list[Bits], complete: Bits, last_of_row: Bits) -> None:
         unit, descriptor, lanes = self.unit, self._descriptor, self._vector.lanes
-        latency = _OPERAND_LATENCY + self._chain.latency
+        latency = self._operand_latency + self._chain.latency
         every = number(-1, lanes)
         in_tail = vg.Unot(vg.Sll(number(-2, lanes).v, descriptor["tail"].v))
         fields = {

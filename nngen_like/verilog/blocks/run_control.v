@@ -5,6 +5,7 @@ module DESIGN_run_control (
   input  wire reset,
   input  wire start_written,  // ignored while busy
   input  wire reset_written,
+  input  wire hold,           // a started run must wait
   input  wire programs_done,
   input  wire bus_idle,
   output reg  clear,
@@ -12,10 +13,13 @@ module DESIGN_run_control (
   output reg  aborting,
   output wire ended
 );
-  assign ended = busy && bus_idle && (clear || programs_done);
+  initial clear = 1;  // else an engine whose registers power on as 0 would run until the first reset
+
+  assign ended = busy && bus_idle && (aborting || (!clear && programs_done));
 
   always @(posedge clk) begin
-    if (start_written && !busy) {clear, busy} <= 2'b01;
+    if (start_written) busy <= 1;
+    if (busy && !hold && !aborting) clear <= 0;
     if (ended) {clear, busy} <= 2'b10;
     if (!busy) aborting <= 0;
     if (reset_written) {clear, aborting} <= 2'b11;
