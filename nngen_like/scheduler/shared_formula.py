@@ -49,11 +49,9 @@ class SharedFormula:
         return merged
 
     def _variant(self, index: int, uses: list[_Use], given: Mapping[str, Expr]) -> Expr:
-        operands = {
-            name: port(name, min(use.operands[name][0] for use in uses), max(use.operands[name][1] for use in uses))
-            for name in uses[0].operands
-            if all(name in use.operands for use in uses)
-        }
+        # An operand that the formula ignores may be missing from some uses.
+        ends = {name: [end for use in uses for end in use.operands.get(name, ())] for name in uses[0].operands}
+        operands = {name: port(name, min(each), max(each)) for name, each in ends.items()}
         columns = enumerate(zip(*(use.numbers for use in uses), strict=True))
         numbers = (port(f"{self._prefix}_{index}_{i}", min(column), max(column)) for i, column in columns)
         return uses[0].build({**operands, **given}, lambda _: next(numbers))
