@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from numbers import Real
 
 from ..dtypes import DType
 from ..errors import InputError
@@ -63,9 +64,11 @@ def _leaky_relu_class(slope: int, rshift: int) -> type[leaky_relu_base]:
 
 def get_leaky_relu_op(slope: int, rshift: int | None = None, dtype: DType | None = None) -> type[leaky_relu_base]:
     """The leaky ReLU of slope / 2**rshift, as a class to call or to give as `act_func`."""
+    if not isinstance(dtype, DType | None):
+        raise InputError(f"leaky_relu: dtype must be a type such as ng.int8 or ng.dtype_int(12), not {dtype!r}")
     if rshift is None:
         rshift = 31 if dtype is None else dtype.width - 1
-    if slope != int(slope) or rshift != int(rshift) or rshift < 0:
+    if not all(isinstance(each, Real) and each % 1 == 0 for each in (slope, rshift)) or rshift < 0:
         raise InputError(
             f"leaky_relu: the slope is the integer {slope!r} shifted right by {rshift!r}; "
             "for about 0.1, give slope=13 and rshift=7"

@@ -25,6 +25,7 @@ class conv2d(Operator):
     """act(sat(away((up(sum(up(x * w, rshift_mul)), rshift_sum) + bias) * scale, rshift_out)))
 
     The input is NHWC and the filter OHWI. `pad_value` is what the padding holds: the input's zero point.
+    `act_scale_factor` is the `scale_factor` of what `act_func` reads, where that is not the result's.
     """
 
     operand_names = ("input", "filter", *CHANNEL_OPERANDS, "pad_value")
@@ -67,6 +68,7 @@ class conv2d(Operator):
         out_shape: Any = None,
         *,
         pad_value: Tensor | int = 0,
+        act_scale_factor: float | None = None,
     ) -> None:
         super().__init__(name)
         self.input, self.filter = self.checked_tensor("input", input), self.checked_tensor("filter", filter)
@@ -95,7 +97,7 @@ class conv2d(Operator):
         self.rshift_sum, self.cshamt_sum = self._shift("rshift_sum", rshift_sum)
         self.rshift_out, self.cshamt_out = self._shift("rshift_out", rshift_out)
         self.pad_value = self.checked_fill("pad_value", pad_value, self.input.dtype)
-        self.asymmetric_clip = asymmetric_clip
+        self.asymmetric_clip = self.checked_flag("asymmetric_clip", asymmetric_clip)
         self.dtype = self.result_dtype(dtype)
         self.mul_dtype = self.optional_dtype("mul_dtype", mul_dtype)
         self.sum_dtype = self.optional_dtype("sum_dtype", sum_dtype)
@@ -103,6 +105,8 @@ class conv2d(Operator):
         if act_func is not None and not (isinstance(act_func, type) and issubclass(act_func, Activation)):
             raise self.refusal(f"act_func must be an activation class such as ng.relu, not {act_func!r}")
         self.act_func = None if act_func is None else act_func(self)
+        if self.act_func is not None:
+            self.act_func.input_scale_factor = act_scale_factor
 
         self.par_ich = self.par_och = self.par_col = self.par_row = 1
         conv2d.attribute(
@@ -124,7 +128,7 @@ class conv2d(Operator):
         channels = self.filter_shape[0]
         if value is not None and self.checked_tensor(what, value).shape not in ((1,), (channels,)):
             raise self.refusal(f"{what} is {value!r}, but must have the shape (1,) or ({channels},)")
-        return value
+        return value and value.current
 
     def _shift(self, what: str, value: Any) -> tuple[Tensor | None, int | None]:
         if value is None or isinstance(value, Tensor):
@@ -195,6 +199,7 @@ class conv2d(Operator):
             "rshift_sum": self.rshift_sum or self.cshamt_sum,
             "rshift_out": self.rshift_out or self.cshamt_out,
             "act_func": None if self.act_func is None else type(self.act_func),
+            "act_scale_factor": None if self.act_func is None else self.act_func.input_scale_factor,
         }
 
     def channel_tensors(self) -> dict[str, Tensor]:

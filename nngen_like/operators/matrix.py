@@ -9,7 +9,7 @@ from ..errors import InputError
 from .activation import Activation
 from .convolution import conv2d
 from .movement import transpose
-from .tensor import Tensor
+from .tensor import Tensor, is_flag
 
 
 class matmul(conv2d):
@@ -48,11 +48,16 @@ class matmul(conv2d):
         vshamt_out_ram_size: int | None = None,
         out_ram_size: int | None = None,
         disable_keep_left: bool = False,
+        *,
+        act_scale_factor: float | None = None,
     ) -> None:
         label = "matmul" if name is None else f"matmul {name!r}"
         for operand in a, b:
             if not isinstance(operand, Tensor) or len(operand.shape) > 2:
                 raise InputError(f"{label}: {operand!r} must be a tensor of one or two axes; reshape it")
+        for flag in transposed_a, transposed_b:
+            if not is_flag(flag):
+                raise InputError(f"{label}: transposed_a and transposed_b must be True or False, not {flag!r}")
         left, right = transpose(a) if transposed_a else a, b if transposed_b else transpose(b)
         (rows, inner), (columns, right_inner) = (1, *left.shape)[-2:], (1, *right.shape)[-2:]
         if inner != right_inner:
@@ -67,6 +72,7 @@ class matmul(conv2d):
             input_shape=(rows, 1, 1, inner),
             filter_shape=(columns, 1, 1, inner),
             out_shape=(rows, columns),
+            act_scale_factor=act_scale_factor,
         )
 
     def attribute(  # type: ignore[override]

@@ -88,7 +88,8 @@ class transpose(Movement):
         super().__init__(name)
         self.a = self.checked_tensor("a", a)
         rank = len(a.shape)
-        self.axes = tuple(reversed(range(rank)) if perm is None else (self.checked_axis(axis, rank) for axis in perm))
+        given = reversed(range(rank)) if perm is None else perm if isinstance(perm, Iterable) else (perm,)
+        self.axes = tuple(self.checked_axis(axis, rank) for axis in given)
         if sorted(self.axes) != list(range(rank)):
             raise self.refusal(f"perm {perm} must name each axis of {a!r} once")
         self.shape = tuple(a.shape[axis] for axis in self.axes) + (1,) * (rank == 1)
@@ -153,7 +154,8 @@ class scaled_concat(concat):
             raise self.refusal(f"scales needs an integer for each of the {len(self.values)} values, not {scales!r}")
         self.scales = tuple(self.checked_integer("each of scales", scale) for scale in scales)
         self.shamt = self.checked_integer("shamt", shamt, 0)
-        self.asymmetric_clip, self.mul_dtype = asymmetric_clip, self.optional_dtype("mul_dtype", mul_dtype)
+        self.asymmetric_clip = self.checked_flag("asymmetric_clip", asymmetric_clip)
+        self.mul_dtype = self.optional_dtype("mul_dtype", mul_dtype)
 
     def can_join(self, a: DType, b: DType) -> bool:
         return a.point == b.point

@@ -31,7 +31,7 @@ class Reduction(Gathering):
     ) -> None:
         super().__init__(name)
         self.input_tensor = self.checked_tensor("input_tensor", input_tensor)
-        self.axis, self.keep_dims, shape = axis, keep_dims, input_tensor.shape
+        self.axis, self.keep_dims, shape = axis, self.checked_flag("keep_dims", keep_dims), input_tensor.shape
         given = range(len(shape)) if axis is None else axis if isinstance(axis, Iterable) else (axis,)
         self.axes = tuple(sorted(self.checked_axis(each, len(shape)) for each in given))
         if not self.axes or len(set(self.axes)) < len(self.axes):

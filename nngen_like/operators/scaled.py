@@ -38,7 +38,8 @@ class scaled_add(Elementwise):
     ) -> None:
         super().__init__(dtype, name, par, a=a, b=b, a_scale=a_scale, b_scale=b_scale, shamt=shamt, offset=offset)
         self.check_shift("shamt", shamt)
-        self.asymmetric_clip, self.sum_dtype = asymmetric_clip, self.optional_dtype("sum_dtype", sum_dtype)
+        self.asymmetric_clip = self.checked_flag("asymmetric_clip", asymmetric_clip)
+        self.sum_dtype = self.optional_dtype("sum_dtype", sum_dtype)
 
     def formula(self, term: Term) -> Expr:
         (a, b), point = self.aligned(term, self.a, self.b)
@@ -67,7 +68,8 @@ class scaled_multiply(Elementwise):
     ) -> None:
         super().__init__(dtype, name, par, a=a, b=b, shamt=shamt)
         self.check_shift("shamt", shamt)
-        self.asymmetric_clip, self.mul_dtype = asymmetric_clip, self.optional_dtype("mul_dtype", mul_dtype)
+        self.asymmetric_clip = self.checked_flag("asymmetric_clip", asymmetric_clip)
+        self.mul_dtype = self.optional_dtype("mul_dtype", mul_dtype)
 
     def formula(self, term: Term) -> Expr:
         product = wrap(term(self.a) * term(self.b), self.mul_dtype)
@@ -97,7 +99,8 @@ class scaled_div(Elementwise):
         self.shamt = self.checked_integer("shamt", shamt, 0)
         if self.shamt > _LONGEST_DIVIDEND_SHIFT:
             raise self.refusal(f"shamt adds a divider stage for each bit; give at most {_LONGEST_DIVIDEND_SHIFT}")
-        self.asymmetric_clip, self.div_dtype = asymmetric_clip, self.optional_dtype("div_dtype", div_dtype)
+        self.asymmetric_clip = self.checked_flag("asymmetric_clip", asymmetric_clip)
+        self.div_dtype = self.optional_dtype("div_dtype", div_dtype)
 
     def formula(self, term: Term) -> Expr:
         dividend = wrap(term(self.a) << self.shamt, self.div_dtype)
@@ -128,7 +131,8 @@ class multiply_add_rshift_clip(Elementwise):
     ) -> None:
         super().__init__(dtype, name, par, x=x, y=y, z=z, shamt=shamt)
         self.check_shift("shamt", shamt)
-        self.asymmetric_clip, self.sum_dtype = asymmetric_clip, self.optional_dtype("sum_dtype", sum_dtype)
+        self.asymmetric_clip = self.checked_flag("asymmetric_clip", asymmetric_clip)
+        self.sum_dtype = self.optional_dtype("sum_dtype", sum_dtype)
 
     def formula(self, term: Term) -> Expr:
         product_point, addend_point = point_of(self.x) + point_of(self.y), point_of(self.z)
@@ -157,7 +161,7 @@ class clip(Elementwise):
         par: int = 1,
     ) -> None:
         super().__init__(dtype, name, par, x=x)
-        self.asymmetric_clip = asymmetric_clip
+        self.asymmetric_clip = self.checked_flag("asymmetric_clip", asymmetric_clip)
 
     def formula(self, term: Term) -> Expr:
         return self.saturate(self.from_point(term(self.x), point_of(self.x)), term, self.asymmetric_clip)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import formula
 from ..bits import index_bits, is_power_of_two
@@ -18,6 +19,25 @@ _LONGEST_INDEX = 16
 _NNGEN_ROOT_TWO = 1.414
 _SLOPE_TOLERANCE = 0.01
 _GAIN_TOLERANCE = 0.05
+_NNGEN_DRIFT = 1.5  # steps at the table's ends: what 1% allows at the default size
+_OWN_DRIFT = 0.25
+
+
+class IndexMap(NamedTuple):
+    """The index is (x * multiplier + offset) >> shift."""
+
+    multiplier: int
+    offset: int
+    shift: int
+    is_nngens: bool
+
+
+def _nngen_slope(slope: float) -> tuple[int, int]:
+    """An integer near slope * 1.414**power, and the first power that has one."""
+    power = 0
+    while abs(round(scaled := slope * _NNGEN_ROOT_TWO**power) - scaled) > _SLOPE_TOLERANCE * scaled:
+        power += 1
+    return round(scaled), power
 
 
 class Tabulated(Activation):
@@ -68,26 +88,34 @@ class Tabulated(Activation):
         """The integer result is about the function's value times this."""
         raise NotImplementedError
 
-    def entry(self, index: int) -> int:
+    def entry(self, index: int, as_nngen: bool) -> int:
         raise NotImplementedError
 
-    def index_offset(self, multiplier: int) -> int:
-        return 0
+    @property
+    def centre(self) -> float:
+        """The argument of the middle entry."""
+        return 0.0
 
-    def index_slope(self) -> tuple[int, int]:
-        """A multiplier and a shift from the input to the index.
+    def index_map(self) -> IndexMap:
+        """NNgen's where that is right, so that the bits are the same; else one that finds the nearest entry."""
+        slope = 1 / (self.step * self.input_unit)
 
-        NNgen tries each power of 1.414 for the shift's worth. Only the even ones are near a power of two.
-        """
-        slope, shift = 1 / (self.step * self.input_unit), 0
-        while abs(round(scaled := slope * _NNGEN_ROOT_TWO ** (2 * shift)) - scaled) > _SLOPE_TOLERANCE * scaled:
-            shift += 1
-        return round(scaled), shift
+        def drift(multiplier: int, shift: int) -> float:
+            return abs(multiplier / 2**shift / slope - 1) * self.reach
+
+        multiplier, power = _nngen_slope(slope)
+        shift = power // 2
+        is_nngens = power % 2 == 0 and drift(multiplier, shift) <= _NNGEN_DRIFT  # no shift undoes an odd power
+        if not is_nngens:
+            shift = next(s for s in itertools.count(2) if drift(round(slope * 2**s), s) <= _OWN_DRIFT)
+            multiplier = round(slope * 2**shift)
+        half = 0 if is_nngens else 1 << (shift - 1)
+        return IndexMap(multiplier, round(-multiplier * self.centre * self.input_unit) + half, shift, is_nngens)
 
     def formula(self, term: Term) -> Expr:
-        (multiplier, shift), reach = self.index_slope(), self.reach
-        index = (term(self.features) * term(multiplier) + term(self.index_offset(multiplier))) >> term(shift)
-        entries = tuple(min(self.entry(i), self.dtype.high) for i in range(-reach, reach + 1))
+        (multiplier, offset, shift, is_nngens), reach = self.index_map(), self.reach
+        index = (term(self.features) * term(multiplier) + term(offset)) >> term(shift)
+        entries = tuple(min(self.entry(i, is_nngens), self.dtype.high) for i in range(-reach, reach + 1))
         return formula.lookup(clamp(index, -reach, reach) + reach, entries)
 
 
@@ -98,7 +126,7 @@ class sigmoid(Tabulated):
     def output_scale_factor(self) -> float:
         return self.unit_of_result or round(self.full_scale)
 
-    def entry(self, index: int) -> int:
+    def entry(self, index: int, as_nngen: bool) -> int:
         if abs(index) == self.reach:
             return round(self.output_scale_factor) * (index > 0)
         return round(self.output_scale_factor / (1 + math.exp(-index * self.step)))
@@ -125,12 +153,14 @@ class exp(Tabulated):
     def output_scale_factor(self) -> float:
         return self.unit_of_result or self.full_scale / math.exp(self.lut_clip + self.lut_bias)
 
-    def index_offset(self, multiplier: int) -> int:
-        return round(-multiplier * self.lut_bias * self.input_unit)
+    @property
+    def centre(self) -> float:
+        return self.lut_bias
 
-    def entry(self, index: int) -> int:
-        exact = self.output_scale_factor
-        gain = round(exact) if abs(round(exact) - exact) <= _GAIN_TOLERANCE * exact else exact  # NNgen always rounds
+    def entry(self, index: int, as_nngen: bool) -> int:
+        gain = self.output_scale_factor
+        if as_nngen and abs(round(gain) - gain) <= _GAIN_TOLERANCE * gain:  # NNgen always rounds, even to 0
+            gain = round(gain)
         return round(gain * math.exp(index * self.step + self.lut_bias))
 
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -46,6 +46,22 @@ class Stretches:
         return np.array(self.numbers, object).repeat(self.sizes).reshape(-1, *(1,) * self.later_axes)
 
 
+_Value = TypeVar("_Value")
+
+
+class _Forwarded(Generic[_Value]):
+    """An attribute that a tensor shares with its replacement."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.key = f"_{name}"
+
+    def __get__(self, tensor: Tensor | None, owner: type) -> _Value:
+        return getattr(tensor and tensor.current, self.key)
+
+    def __set__(self, tensor: Tensor, value: _Value) -> None:
+        setattr(tensor.current, self.key, value)
+
+
 class Tensor:
     """A node of the graph. Constructor arguments are kept as attributes of the same names."""
 
@@ -54,17 +70,29 @@ class Tensor:
     is_typed = True  # False where the dtype is only the default, which then widens no result
     __array_ufunc__ = None  # makes NumPy's numbers use the operators below
 
+    # `ng.quantize` sets these. Where one operator becomes several, they are its `parts`. If the last is of another
+    # class, it is the `replacement`, and the user's object is only a handle on it.
+    is_quantized = False
+    parts: tuple[LaneOperator, ...] = ()
+    replacement: Tensor | None = None
+
+    output_chainable = _Forwarded[bool]()
+    requested_alignment = _Forwarded[int]()
+    placement = _Forwarded[Placement | None]()
+    word_alignment = _Forwarded[int | None]()
+    default_global_addr = _Forwarded[int]()
+
     def __init__(self, name: str | None) -> None:
         self.name = name
-        self.serial = next(_serials)
-        self.scale_factor: float = 1.0
+        self.serial: float = next(_serials)
+        self.scale_factor: Any = 1.0  # an array, where each channel of a weight has its own
         self.layout: tuple[str, ...] | None = None
         self.perm: tuple[int, ...] | None = None
         self.output_chainable = True
         self.requested_alignment = 1
         # Generation fills these in.
-        self.placement: Placement | None = None
-        self.word_alignment: int | None = None
+        self.placement = None
+        self.word_alignment = None
         self.default_global_addr = 0
         if name is not None and not isinstance(name, str):
             raise InputError(f"{type(self).__name__}: a name is text, not {name!r}; check the order of the arguments")
@@ -98,6 +126,11 @@ class Tensor:
     @property
     def args(self) -> tuple[Tensor, ...]:
         return ()
+
+    @property
+    def current(self) -> Tensor:
+        """The node that stands for this tensor in the graph."""
+        return self.replacement or self
 
     @property
     def length(self) -> int:
@@ -152,6 +185,11 @@ class Tensor:
             raise self.refusal(f"{what} must be an integer{'' if least is None else f' >= {least}'}, not {value!r}")
         return int(value)
 
+    def checked_flag(self, what: str, value: Any) -> bool:
+        if not is_flag(value):
+            raise self.refusal(f"{what} must be True or False, not {value!r}; check the order of the arguments")
+        return bool(value)
+
     def checked_lanes(self, what: str, value: Any) -> int:
         if not isinstance(value, Integral) or not is_power_of_two(int(value)):
             raise self.refusal(f"{what} must be a power of two (1, 2, 4, 8, ...), not {value!r}")
@@ -172,7 +210,7 @@ class Tensor:
     def checked_tensor(self, what: str, value: Any) -> Tensor:
         if not isinstance(value, Tensor):
             raise self.refusal(f"{what} must be a tensor, not {type(value).__name__}; wrap data in ng.constant(...)")
-        return value
+        return value.current
 
     def checked_tensors(self, what: str, values: Any) -> tuple[Tensor, ...]:
         if not isinstance(values, list | tuple) or not values:
@@ -197,6 +235,11 @@ class Tensor:
         if isinstance(value, float | np.floating | Integral):
             return self.checked_integer(what, value, least)
         return self.checked_tensor(what, value)
+
+
+def is_flag(value: Any) -> bool:
+    """Anything is true to Python, so a dtype in a flag's place would otherwise be lost in silence."""
+    return value is None or (isinstance(value, Integral | np.bool_) and value in (0, 1))
 
 
 def _arithmetic() -> Any:
@@ -248,6 +291,8 @@ class LaneOperator(Operator):
             self.par = self.checked_lanes("par", par)
             for tensor in (self, *self.args):
                 tensor.request_alignment(self.par)
+            for part in self.parts:
+                part.attribute(par)
 
 
 def run_formula(build: Callable[[Term], Expr], values: Values) -> np.ndarray:
