@@ -35,6 +35,16 @@ def export(weights):
     return ng.export_ndarray([result])
 
 
+def hosted(func, opcode=1):
+    return ng.extern([tensor()], opcode, name="step", func=func)
+
+
+def on_scale(scale_factor, activation):
+    x = tensor()
+    x.scale_factor = scale_factor
+    return ng.eval([activation(x)], image=PIXELS)
+
+
 def twins():
     return [ng.add(tensor("twin"), tensor("twin"))]
 
@@ -78,6 +88,57 @@ REFUSALS = {
     "NumPy's type": (lambda: tensor(dtype=np.int8), "'image'", "ng.int8"),
     "type too wide": (lambda: ng.dtype_int(65), "1 to 64 bits"),
     "array as an operand": (lambda: ng.add(tensor(), PIXELS, name="sum"), "'sum'", "ng.constant"),
+
+    "float as an operand": (lambda: tensor() * 0.5, "multiply", "integer", "0.5"),
+    "array on the left": (lambda: PIXELS + tensor(), "add", "ng.constant"),
+    "numbers alone": (lambda: ng.add(1, 2, name="sum"), "'sum'", "at least one operand must be a tensor"),
+    "nothing to add": (lambda: ng.add_n([], name="sum"), "'sum'", "at least one operand"),
+    "dtype in a name's place": (lambda: ng.neg(tensor(), ng.int8, ng.int8), "neg", "order of the arguments"),
+    "dtype in a flag's place": (lambda: ng.clip(tensor(), ng.int4), "asymmetric_clip", "order of the arguments"),
+    "dtype in keep_dims' place": (lambda: ng.reduce_sum(tensor(), 3, ng.int32), "keep_dims", "True or False"),
+    "shift in a flag's place": (lambda: ng.matmul(*[tensor("a", (2, 2))] * 2, None, None, 7), "transposed_a", "not 7"),
+    "leak of NumPy's type": (lambda: ng.leaky_relu(tensor(), 13, dtype=np.int8), "leaky_relu", "ng.int8"),
+    "shift by a negative number": (lambda: ng.lshift(tensor(), -1, name="up"), "'up'", ">= 0"),
+    "shift by a fraction": (lambda: ng.rshift(tensor(), tensor("n", dtype=ng.fixed8_4)), "'n'", "integer type"),
+    "float scale": (lambda: ng.scaled_add(tensor(), tensor("b"), 0.5, 1, 0), "a_scale must be an integer"),
+    "divider too long": (lambda: ng.scaled_div(tensor(), tensor("b"), 200), "shamt", "at most 128"),
+    "slope by name": (lambda: ng.leaky_relu(tensor(), "small"), "leaky_relu", "slope=13 and rshift=7"),
+    "immediate out of range": (lambda: ng.full_imm((2,), 200, ng.int8), "int8 does not hold 200", "wider dtype"),
+    "like of a shape": (lambda: ng.zeros_like((2, 3)), "takes the tensor", "(2, 3)"),
+    "table too long": (lambda: ng.sigmoid(tensor(), 20, name="act"), "'act'", "lut_addrwidth", "at most 16"),
+    "table of no range": (lambda: ng.exp(tensor(), lut_clip=0, name="act"), "'act'", "lut_clip", "above 0"),
+    "range_rate over 1": (lambda: ng.sigmoid(tensor(), range_rate=2), "range_rate", "up to 1"),
+    "sigmoid at scale 0": (lambda: on_scale(0, ng.sigmoid), "'image'", "scale_factor", "positive"),
+    "relu6 at scale NaN": (lambda: on_scale(np.nan, ng.relu6), "'image'", "scale_factor", "positive"),
+    "lookup of 100 entries": (lambda: ng.lookup(tensor(), tensor("curve", (100,))), "'curve'", "2**k + 1"),
+    "lookup in an array": (lambda: ng.lookup(tensor(), np.arange(256)), "table", "ng.constant"),
+    "wide log weights": (
+        lambda: ng.log_weight_conv2d(tensor(), tensor("w", FILTER, ng.int16), ONE), "at most 8 bits", "mul_dtype",
+    ),
+    "sum on no axis": (lambda: ng.reduce_sum(tensor(), 4, name="sum"), "'sum'", "-4 to 3"),
+    "one axis twice": (lambda: ng.reduce_max(tensor(), axis=(3, -1), name="top"), "'top'", "only once"),
+    "axis in reduce_max's dtype": (lambda: ng.reduce_max(tensor(), 3), "reduce_max", "dtype must be a type"),
+    "argmax of two axes": (lambda: ng.argmax(tensor(), (2, 3), name="best"), "'best'", "one axis, or None"),
+    "perm repeats": (lambda: ng.transpose(tensor(), (0, 1, 1, 2)), "'image'", "each axis", "once"),
+    "perm of one number": (lambda: ng.transpose(tensor(), 1), "'image'", "each axis", "once"),
+    "cast to nothing": (lambda: ng.cast(tensor(), "int16"), "cast", "ng.int8"),
+    "new axis too far": (lambda: ng.expand_dims(tensor(), 6), "expand_dims", "axis 6"),
+    "empty slice": (lambda: ng.slice_(tensor(), (0, 2, 0, 0), (1, 2, 4, 3), ONE), "'image'", "keep an element"),
+    "slice of too few axes": (lambda: ng.slice_(tensor(), (0, 0), IMAGE, ONE), "begins", "each axis", "'image'"),
+    "slice by 0": (lambda: ng.slice_(tensor(), (0,) * 4, IMAGE, (1, 0, 1, 1)), "strides must not be 0"),
+    "negative padding": (lambda: ng.pad(tensor(), -1, name="rim"), "'rim'", "padding", ">= 0"),
+    "padding of too few axes": (lambda: ng.pad(tensor(), [(1, 1)]), "'image'", "(before, after) pair for each axis"),
+    "padding out of range": (lambda: ng.pad(tensor(), 1, pad_value=200), "pad_value", "int8", "200"),
+    "too few scales": (lambda: ng.scaled_concat([tensor(), tensor("b")], [1], 0, 3), "scales", "each of the 2"),
+    "opcode 0": (lambda: hosted(None, 0), "'step'", "opcode", ">= 1"),
+    "opcode over a register": (lambda: ng.to_verilog(hosted(None, 2**32), "top"), "'step'", "opcode"),
+    "func by name": (lambda: hosted("sort"), "'step'", "func must be a function"),
+    "func gives floats": (lambda: ng.eval([hosted(lambda x: x / 2)], image=PIXELS), "'step'", "round them"),
+    "func gives another shape": (lambda: ng.eval([hosted(np.sum)], image=PIXELS), "'step'", "extern's shape"),
+    "tensor in verify": (lambda: ng.verify.relu(tensor()), "'image'", "ng.eval"),
+    "floats in verify": (lambda: ng.verify.relu(PIXELS / 2), "'features'", "floats"),
+    "verify's type too narrow": (lambda: ng.verify.neg(PIXELS * 200, x_dtype=ng.int8), "'x'", "-128..127"),
+    "too few types in verify": (lambda: ng.verify.add_n([PIXELS] * 2, arg_dtypes=[ng.int8]), "arg_dtypes", "the 2"),
 
     "missing weights": (lambda: simulate(None), "'kernel'", "set_value"),
     "float weights": (lambda: simulate(WEIGHTS / 2), "'kernel'", "floats", "quantize"),
@@ -130,6 +191,11 @@ def test_a_missing_simulator_says_how_to_install_it(simulator, package, monkeypa
 def test_an_unknown_config_key_warns_with_the_nearest():
     with pytest.warns(UserWarning, match="'maxi_data_width'.*did you mean 'maxi_datawidth'"):
         generate(maxi_data_width=64)
+
+
+def test_positions_that_wrap_warn():
+    with pytest.warns(UserWarning, match="'best'.*int8 wraps its 200 positions.*wider dtype"):
+        ng.argmax(tensor(shape=(200,)), name="best")
 
 
 def test_unset_weights_export_as_zeros_with_a_warning():

@@ -1,0 +1,62 @@
+"""sigmoid and exp against the real functions, on every input and over many scale factors."""
+
+import numpy as np
+import pytest
+from draws import ng_type
+from references import Type
+from table_references import Table
+
+import nngen_like as ng
+
+SCALE_FACTORS = [*range(1, 33), 48, 64, 100, 127, 128, 255, *(0.1 * 1.37**n for n in range(36))]
+INT4, INT8, UINT8, INT16 = Type(4, True), Type(8, True), Type(8, False), Type(16, True)
+NNGEN_STEPS = 2.5  # it floors the index, and its slope may be 1% off
+NNGEN_GAIN = 0.05  # it rounds the gain of exp
+
+
+@pytest.mark.parametrize("function", ["sigmoid", "exp"])
+@pytest.mark.parametrize(
+    ("kind", "dtype", "options"),
+    [
+        (INT8, INT8, {}),
+        (UINT8, UINT8, {}),
+        (INT4, INT8, {}),
+        (INT16, INT16, {}),
+        (INT16, INT16, {"lut_addrwidth": 11, "lut_clip": 4.0}),
+        (Type(16, True, 8), Type(24, True, 12), {}),
+    ],
+    ids=["int8", "uint8", "int4", "int16", "a long table", "fixed point"],
+)
+def test_a_table_follows_the_real_function(function, kind, dtype, options):
+    inputs, keeps_nngens_bits = np.unique(np.linspace(kind.low, kind.high, 256).astype(int)), set()
+    for scale_factor in SCALE_FACTORS:
+        table = Table(function, kind, dtype, scale_factor, **options)
+        in_table = np.linspace(-1.1, 1.1, 256) * table.lut_clip * table.unit
+        x = ng.constant(np.union1d(inputs, in_table.clip(kind.low, kind.high).astype(int)), ng_type(kind))
+        x.scale_factor = scale_factor
+        got = ng.eval([getattr(ng, function)(x, dtype=ng_type(dtype), **options)])[0].tolist()
+        assert got == list(map(table.expected, x.value.tolist())), scale_factor
+        if table.nngen_is_right:
+            gain = NNGEN_GAIN * (function == "exp")
+            for result, real in zip(got, (table.within(each, NNGEN_STEPS) for each in x.value.tolist()), strict=True):
+                assert real.low * (1 - gain) - 1 <= result <= real.high * (1 + gain) + 1, scale_factor
+        keeps_nngens_bits.add(table.nngen_is_right)
+    assert keeps_nngens_bits == {False, True}
+
+
+@pytest.mark.parametrize("scale_factor", [0.5, 1, 3, 20, 64, 1000, 4096])
+def test_exp_is_centred_on_its_bias(scale_factor):
+    x = ng.constant(np.round(np.linspace(-8, 0, 33) * scale_factor), ng.int32)
+    x.scale_factor = scale_factor
+    result = ng.exp(x, lut_clip=4.0, lut_bias=-4.0, dtype=ng.int32)
+    real = ng.eval([result])[0] / result.output_scale_factor
+    assert np.abs(np.log(real) - x.value / scale_factor).max() <= NNGEN_STEPS * 4.0 / 128
+
+
+@pytest.mark.parametrize("entries", [17, 257])
+def test_lookup_interpolates_a_real_function(entries):
+    """A chord strays from tanh by at most step**2 / 8 times its largest curvature, 0.77."""
+    unit, gain, inputs = 2**13, 30000, np.arange(-(2**15), 2**15)
+    table = ng.constant(np.round(gain * np.tanh(np.linspace(-4, 4, entries))), ng.int16)
+    (got,) = ng.eval([ng.lookup(ng.constant(inputs, ng.int16), table)])
+    assert np.abs(got - gain * np.tanh(inputs / unit)).max() <= 1 + gain * 0.77 * (8 / (entries - 1)) ** 2 / 8
