@@ -18,7 +18,7 @@ def run_script(path, folder):
 
 def test_every_example_is_run_here():
     needs_a_data_set = {"train_digits.py"}
-    assert {path.name for path in ROOT.glob("examples/*.py")} - needs_a_data_set == {"small_cnn.py"}
+    assert {path.name for path in ROOT.glob("examples/*.py")} - needs_a_data_set == {"extern.py", "small_cnn.py"}
 
 
 def test_small_cnn(tmp_path):
@@ -28,6 +28,16 @@ def test_small_cnn(tmp_path):
     assert len(set(from_rtl)) > 5, "the shifts should leave the scores neither zero nor saturated"
     assert re.search(r"^module small_cnn\b", (tmp_path / "build/small_cnn.v").read_text(), re.M)
     assert any((tmp_path / "build/small_cnn.bin").read_bytes())
+
+
+def test_extern(tmp_path):
+    printed = run_script(ROOT / "examples/extern.py", tmp_path)
+    from_host, from_eval, from_rtl = (
+        ast.literal_eval(re.search(f"^{key}: +(.*)", printed, re.M)[1]) for key in ("host", "eval", "RTL")
+    )
+    assert [sum(map(bool, row)) for row in from_host] == [4, 4]
+    assert from_rtl == from_eval
+    assert len(set(from_rtl[0] + from_rtl[1])) > 6, "the shifts should leave the scores neither zero nor saturated"
 
 
 def test_readme(tmp_path):

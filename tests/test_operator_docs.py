@@ -1,0 +1,19 @@
+"""docs/operators.md says what the code does."""
+
+import doctest
+import runpy
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+PAGE = (ROOT / "docs/operators.md").read_text("utf-8")
+
+
+def test_the_signatures_are_the_codes():
+    script = runpy.run_path(str(ROOT / "scripts/operator_table.py"))
+    assert script["updated"](PAGE) == PAGE, "run scripts/operator_table.py"
+
+
+def test_the_examples_give_what_they_show():
+    examples = doctest.DocTestParser().get_doctest(PAGE.replace("```", ""), {}, "operators.md", None, 0)
+    failed, attempted = doctest.DocTestRunner().run(examples)
+    assert attempted and not failed
