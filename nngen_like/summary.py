@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .registers import Register
 from .scheduler.layout import Layout
 from .scheduler.plan import Plan
+from .verilog.register_map import register_map
 
 
 def summary(plan: Plan, layout: Layout) -> str:
@@ -21,19 +21,16 @@ def summary(plan: Plan, layout: Layout) -> str:
             ("step", "kind", "cycles", "tile", "layers"),
             *jobs,
         ],
-        "Registers": [("address", "access", "name", "default"), *_registers(plan)],
+        "Registers": [("address", "access", "name", "default", ""), *_registers(plan)],
         f"Memory ({plan.address_space:,} bytes)": [("address", "bytes", "type", "shape", "name"), *_tensors(layout)],
     }
     return "\n\n".join(f"{title}\n{_table(rows)}" for title, rows in sections.items())
 
 
 def _registers(plan: Plan) -> list[tuple[str, ...]]:
-    size = plan.config.ports.saxi_datawidth // 8
-    fixed = [(f"{size * r:#06x}", r.access, r.name.lower(), "") for r in Register if r < Register.GLOBAL_ADDR]
-    bases = enumerate(plan.regions, Register.GLOBAL_ADDR)
     return [
-        *fixed,
-        *((f"{size * i:#06x}", "rw", f"base of {region.name}", f"{region.address:#x}") for i, region in bases),
+        (f"{r.address:#06x}", r.access, r.name, f"{r.default:#x}", r.text if r.name.startswith("global_addr") else "")
+        for r in register_map(plan)
     ]
 
 
