@@ -13,6 +13,7 @@ from ..operators.tensor import Operator, Tensor
 from ..placement import Placement
 from .fusion import Fusion
 from .plan import Region
+from .storage_order import storage_order
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,6 @@ def row_length(tensor: Tensor, bus_bits: int) -> int:
 def labels(tensors: Sequence[Tensor]) -> dict[Tensor, str]:
     """A name for each tensor; an unnamed one is numbered by its place in the graph."""
     return {tensor: tensor.name or f"{type(tensor).__name__}_{index}" for index, tensor in enumerate(tensors)}
-
-
-def storage_order(tensors: Sequence[Tensor]) -> list[Storage]:
-    """Stored tensors by first use."""
-    used = (arg for tensor in tensors for arg in tensor.args if isinstance(arg, Storage))
-    return list(dict.fromkeys(used))
 
 
 def lay_out(tensors: Sequence[Tensor], outputs: Sequence[Tensor], fusion: Fusion, config: Config) -> Layout:
