@@ -1,5 +1,6 @@
 """Generate FPGA neural-network accelerators in Verilog, and prove them bit-exact in simulation."""
 
+from . import verify
 from .dtypes import (
     dtype_fixed,
     dtype_int,
@@ -21,6 +22,8 @@ from .dtypes import (
     uint64,
 )
 from .errors import InputError, SimulationError
-from .generate import export_ndarray, to_verilog, to_veriloggen
+from .generate import export_ndarray, to_ipxact, to_verilog, to_veriloggen
 from .operators import *  # noqa: F403
+from .quantization import quantize  # after the package of that name is imported, so the function wins
+from .register_names import *  # noqa: F403
 from .simulation import simulate

@@ -25,7 +25,19 @@ MAY_IMPORT = {
     "runtime": {"operators", "sim"},
 } | {part: set() for part in SHARED}
 
-FACADES = {"__init__", "__main__", "build_bundle", "cli", "demo", "generate", "simulation", "summary"}
+FACADES = {
+    "__init__",
+    "__main__",
+    "build_bundle",
+    "cli",
+    "demo",
+    "generate",
+    "quantization",
+    "register_names",
+    "simulation",
+    "summary",
+    "verify",
+}
 """These join the stages."""
 
 STAGE_LIBRARIES = {"onnx", "onnxruntime", "veriloggen", "pyverilog"}

@@ -27,7 +27,7 @@ def as_tensors(objs: Any) -> list[Tensor]:
     tensors = list(objs) if isinstance(objs, Iterable) else [objs]
     if not tensors or not all(isinstance(tensor, Tensor) for tensor in tensors):
         raise InputError(f"expected the network's outputs, as a tensor or a list of tensors, not {objs!r}")
-    return tensors
+    return [tensor.current for tensor in tensors]
 
 
 def walk(outputs: Iterable[Tensor]) -> list[Tensor]:

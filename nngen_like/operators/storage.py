@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from .tensor import Tensor
 
 
 class Storage(Tensor):
+    rank: float = math.inf  # its place in memory order, once `ng.quantize` has fixed that
+
     def __init__(self, dtype: DType | None, shape: Any = None, name: str | None = None) -> None:
         super().__init__(name)
         self.dtype, self.is_typed = self.optional_dtype("dtype", dtype) or int32, dtype is not None

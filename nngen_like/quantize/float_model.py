@@ -1,4 +1,8 @@
-"""What each operator means on real numbers: its formula with no rounding and no saturation."""
+"""What each operator means on real numbers: its formula with no rounding and no saturation.
+
+As in NNgen, the shifts of conv2d and of the scaled operators only keep integers in range. They are the quantizer's
+to choose, and mean nothing here.
+"""
 
 from __future__ import annotations
 
@@ -9,94 +13,161 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..operators import add, avg_pool, conv2d, leaky_relu_base, max_pool, relu, scaled_add, sub
+from .. import operators as ops
+from ..operators.arithmetic import Shift
 from ..operators.graph import walk
 from ..operators.movement import Movement
+from ..operators.reduction import Reduction
 from ..operators.storage import Storage, placeholder
 from ..operators.tensor import Tensor
 
 Entry = TypeVar("Entry")
 Read = Callable[[Any], np.ndarray]
 """Gives the value of an operand: a tensor, or a Python number."""
+Meaning = Callable[[Any, Read], np.ndarray]
+
+_CODED_WEIGHTS = ops.binary_weight_conv2d, ops.ternary_weight_conv2d, ops.log_weight_conv2d
 
 
 def entry_for(table: Mapping[type, Entry], tensor: Tensor) -> Entry:
     """The table's entry for the nearest of the tensor's classes."""
     for kind in type(tensor).__mro__:
-        if kind in table:
+        if kind in table and not isinstance(tensor, _CODED_WEIGHTS):
             return table[kind]
     raise tensor.refusal("the quantizer has no rule for this operator; give the graph integer weights yourself")
 
 
-def leak(op: leaky_relu_base) -> float:
-    return op.slope / 2**op.rshift
+def applied(activation: Tensor, x: np.ndarray) -> np.ndarray:
+    """A function of one operand, at x."""
+    with np.errstate(over="ignore"):
+        return entry_for(_MEANINGS, activation)(activation, lambda _: x)
 
 
-def unfolded(op: conv2d, image: np.ndarray) -> np.ndarray:
+def leak(op: ops.leaky_relu_base) -> float:
+    slope = op.slope / 2**op.rshift
+    if not 0 <= slope <= 1:
+        raise op.refusal(f"its slope is {slope:g}; to quantize it, give one from 0 to 1")
+    return slope
+
+
+def shift_gain(op: Shift) -> float:
+    if isinstance(op.y, Tensor):
+        raise op.refusal("a count of bits has no real value; to quantize a shift, give its count as a Python integer")
+    return 2.0 ** (op.y if isinstance(op, ops.lshift) else -op.y)
+
+
+def scale_gain(scale: Tensor | int, read: Read) -> np.ndarray:
+    """A Python integer is NNgen's rescaling, of which only the sign has a meaning. A tensor is a real coefficient."""
+    return read(scale if isinstance(scale, Tensor) else -1 if scale < 0 else 1)
+
+
+def unfolded(op: ops.conv2d, image: np.ndarray) -> np.ndarray:
     """A row for each output pixel, which holds that pixel's window."""
     taps = op.window.taps(image.reshape(-1, *op.input_shape[1:]), 0)
     return np.concatenate(list(taps), axis=3).reshape(-1, op.terms_per_sum)
 
 
-def affine_form(op: conv2d, read: Read) -> tuple[np.ndarray, np.ndarray]:
-    """A row of weights and a bias for each output channel, with the layer's scale and shifts worked in."""
-
-    def shift(stage: str) -> np.ndarray:
-        return read(op.channel_operand(f"rshift_{stage}")) + (getattr(op, f"cshamt_{stage}") or 0)
-
-    gain = read(op.channel_operand("scale")) / 2 ** shift("out") * np.ones(op.filter_shape[0], np.float32)
-    weights = read(op.filter).reshape(-1, op.terms_per_sum) * (gain / 2 ** (shift("mul") + shift("sum")))[:, None]
-    return weights, read(op.channel_operand("bias")) * gain
-
-
-def _convolution(op: conv2d, read: Read) -> np.ndarray:
+def _convolution(op: ops.conv2d, read: Read) -> np.ndarray:
     if op.pad_value != 0:
         raise op.refusal("a pad_value belongs to a graph that is already quantized; leave it out")
-    weights, bias = affine_form(op, read)
-    result = (unfolded(op, read(op.input)) @ weights.T + bias).reshape(-1, *op.shape[1:])
-    return result if op.act_func is None else entry_for(_MEANINGS, op.act_func)(op.act_func, lambda _: result)
+    sums = unfolded(op, read(op.input)) @ read(op.filter).reshape(-1, op.terms_per_sum).T
+    result = ((sums + read(op.channel_operand("bias"))) * read(op.channel_operand("scale"))).reshape(-1, *op.shape[1:])
+    return result if op.act_func is None else applied(op.act_func, result)
 
 
-def _scaled_add(op: scaled_add, read: Read) -> np.ndarray:
-    return (read(op.a) * read(op.a_scale) + read(op.b) * read(op.b_scale) + read(op.offset)) / 2 ** read(op.shamt)
+def _scaled_add(op: ops.scaled_add, read: Read) -> np.ndarray:
+    return read(op.a) * scale_gain(op.a_scale, read) + read(op.b) * scale_gain(op.b_scale, read) + read(op.offset)
 
 
-_MEANINGS: dict[type, Callable[[Any, Read], np.ndarray]] = {
-    conv2d: _convolution,
-    scaled_add: _scaled_add,
-    add: lambda op, read: read(op.x) + read(op.y),
-    sub: lambda op, read: read(op.x) - read(op.y),
-    relu: lambda op, read: np.maximum(read(op.features), 0),
-    leaky_relu_base: lambda op, read: read(op.features) * np.where(read(op.features) < 0, leak(op), 1),
-    max_pool: lambda op, read: functools.reduce(np.maximum, op.window.taps(read(op.value), -np.inf)),
-    avg_pool: lambda op, read: np.mean(list(op.window.taps(read(op.value), 0)), axis=0),
+def _scaled_concat(op: ops.scaled_concat, read: Read) -> np.ndarray:
+    if min(op.scales) < 0:
+        raise op.refusal("the quantizer chooses its scales; in place of a negative one, put ng.neg on that value")
+    return op.move(*map(read, op.args))
+
+
+def _extern(op: ops.extern, read: Read) -> np.ndarray:
+    if op.func is None:
+        raise op.refusal("the quantizer must know what the host computes; give func, as a function of real numbers")
+    try:
+        return np.reshape(op.func(*(np.array(read(value)) for value in op.values)), op.shape)
+    except (TypeError, ValueError) as error:
+        raise op.refusal(f"to be quantized, func must take floats and give the shape {op.shape}: {error}") from error
+
+
+def _quotient(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.where(y == 0, 0, x / y)
+
+
+def _of_operands(function: Callable[..., Any], *names: str) -> Meaning:
+    return lambda op, read: function(*(read(getattr(op, name)) for name in names))
+
+
+_MEANINGS: dict[type, Meaning] = {
+    ops.conv2d: _convolution,
+    ops.scaled_add: _scaled_add,
+    ops.add: _of_operands(np.add, "x", "y"),
+    ops.sub: _of_operands(np.subtract, "x", "y"),
+    ops.add_n: lambda op, read: functools.reduce(np.add, map(read, op.arg)),
+    ops.neg: _of_operands(np.negative, "x"),
+    ops.abs: _of_operands(np.abs, "x"),
+    ops.clip: lambda op, read: read(op.x),
+    Shift: lambda op, read: read(op.x) * shift_gain(op),
+    ops.multiply: _of_operands(np.multiply, "x", "y"),
+    ops.scaled_multiply: _of_operands(np.multiply, "a", "b"),
+    ops.multiply_add_rshift_clip: lambda op, read: read(op.x) * read(op.y) + read(op.z),
+    ops.div: _of_operands(_quotient, "x", "y"),
+    ops.scaled_div: _of_operands(_quotient, "a", "b"),
+    ops.equal: _of_operands(np.equal, "x", "y"),
+    ops.not_equal: _of_operands(np.not_equal, "x", "y"),
+    ops.less: _of_operands(np.less, "x", "y"),
+    ops.less_equal: _of_operands(np.less_equal, "x", "y"),
+    ops.greater: _of_operands(np.greater, "x", "y"),
+    ops.greater_equal: _of_operands(np.greater_equal, "x", "y"),
+    ops.where: _of_operands(np.where, "condition", "x", "y"),
+    ops.sign_binary: lambda op, read: np.where(read(op.x) > 0, 1, -1),
+    ops.sign_ternary: _of_operands(np.sign, "x"),
+    ops.full_imm: lambda op, read: np.full(op.shape, op.fill_value),
+    ops.relu: lambda op, read: np.maximum(read(op.features), 0),
+    ops.relu6: lambda op, read: np.clip(read(op.features), 0, 6),
+    ops.leaky_relu_base: lambda op, read: read(op.features) * np.where(read(op.features) < 0, leak(op), 1),
+    ops.sigmoid: lambda op, read: 1 / (1 + np.exp(-read(op.features))),
+    ops.exp: _of_operands(np.exp, "features"),
+    ops.max_pool: lambda op, read: functools.reduce(np.maximum, op.window.taps(read(op.value), -np.inf)),
+    ops.avg_pool: lambda op, read: np.mean(list(op.window.taps(read(op.value), 0)), axis=0),
+    ops.reduce_sum: lambda op, read: op.rows(read(op.source)).sum(-1),
+    Reduction: lambda op, read: op.reduce(op.rows(read(op.source))),
     Movement: lambda op, read: op.move(*map(read, op.args)),
+    ops.scaled_concat: _scaled_concat,
+    ops.extern: _extern,
 }
 
 
 def trace_floats(outputs: Iterable[Tensor], feeds: Mapping[Tensor, np.ndarray]) -> Iterator[tuple[Tensor, np.ndarray]]:
-    """Every tensor with its value, operands first. A value is kept only while something still needs it."""
+    """Every tensor that has a value, operands first. A value is kept only while something still needs it."""
+    outputs = list(outputs)
     tensors = walk(outputs)
     uses = Counter(arg for tensor in tensors for arg in tensor.args)
     values: dict[Tensor, np.ndarray] = {}
 
     def read(operand: Any) -> np.ndarray:
+        if isinstance(operand, Tensor) and operand not in values:
+            raise operand.refusal("it has no value; call set_value(...) on it, or give samples of it")
         return values[operand] if isinstance(operand, Tensor) else np.asarray(operand, np.float32)
 
     for tensor in tensors:
         with np.errstate(all="ignore"):  # calibration names the tensor that overflows
             if isinstance(tensor, Storage):
                 value = feeds.get(tensor, tensor.value)
-                if value is None:
-                    raise tensor.refusal("it has no value; call set_value(...) on it, or give samples of it")
             else:
                 value = entry_for(_MEANINGS, tensor)(tensor, read)
-            values[tensor] = np.asarray(value, np.float32)
-        yield tensor, values[tensor]
+            if value is not None:  # a variable that will hold a shift needs none
+                values[tensor] = np.asarray(value, np.float32)
+        if tensor in values or tensor in outputs:
+            yield tensor, read(tensor)
         for arg in tensor.args:
             uses[arg] -= 1
             if not uses[arg]:
-                del values[arg]
+                values.pop(arg, None)
 
 
 def evaluate_floats(outputs: Iterable[Tensor], feeds: Mapping[Tensor, np.ndarray]) -> list[np.ndarray]:

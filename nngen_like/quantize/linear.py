@@ -2,59 +2,151 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..dtypes import int32, int64
-from ..operators import conv2d, matmul, relu
-from ..operators.storage import variable
+from ..dtypes import DType, int32, int64
+from ..grid import Grid
+from ..operators import conv2d, leaky_relu_base, matmul, relu
+from ..operators.tables import Tabulated
 from ..operators.tensor import Tensor
-from .context import MULTIPLIER_TYPE, SHIFT_TYPE, Context, chosen, largest_shift, stored
-from .float_model import affine_form, fixed_value, unfolded
+from .context import MULTIPLIER_TYPE, SHIFT_TYPE, Context, largest_shift, rebuilt, used_part
+from .float_model import fixed_value, unfolded
+from .functions import activation_grids
 
 _SHIFT_LIMIT = 48
+_SPARE_BIAS_BITS = 8  # beyond a product's; a bias with fewer is added to a shifted sum
+_WINDOWS_FOR_A_MEAN = 16  # the mean of fewer is mostly noise, and correcting for it would add error
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """Weights and bias have the scale worked in, and are in steps of the result for a step of the input."""
+
+    weights: np.ndarray
+    bias: np.ndarray
+    gains: np.ndarray
+    bias_type: DType
+    scale_type: DType
+    shifts_sum: bool
+    one_bias: bool
+    one_scale: bool
+
+
+@dataclass(frozen=True)
+class _Steps:
+    multipliers: np.ndarray
+    sum_shift: int
+    out_shift: int
+
+    @property
+    def of_weights(self) -> np.ndarray:
+        return self.multipliers / 2.0 ** (self.sum_shift + self.out_shift)
+
+    @property
+    def of_bias(self) -> np.ndarray:
+        return self.multipliers / 2.0**self.out_shift
 
 
 def quantize_linear(op: conv2d, context: Context) -> Tensor:
-    source, result = context.grids[op.input], context.grids[op]
-    weight_type = op.filter.dtype
-    if not weight_type.signed or weight_type.width < 2 or weight_type.point:
-        raise op.refusal(f"weights are quantized to a signed integer of 2 bits or more, not to {weight_type}")
-    bias_type = op.bias.dtype if op.bias else int32 if op.input.dtype.width + weight_type.width <= 16 else int64
-    scale_type = op.scale.dtype if op.scale else MULTIPLIER_TYPE
-
-    # From here on, weights and bias are in steps of the result for a step of the input.
-    weights, bias = affine_form(op, fixed_value)
-    weights, bias = weights * source.scale / result.scale, bias / result.scale + result.zero_point
-
-    # A channel's step must hold its largest weight, and be coarse enough for the bias to fit its type.
-    largest_bias = np.abs(bias) + np.abs(weights).sum(1) * max(-op.input.dtype.low, op.input.dtype.high)
-    finest = np.maximum(np.abs(weights).max(1) / weight_type.high, largest_bias / (bias_type.high // 2))
-    shift = largest_shift(op, finest.max(), scale_type, _SHIFT_LIMIT)
+    around_activation = activation_grids(op, context.statistics[op])
+    source, result = context.grids[op.input], around_activation[0] if around_activation else context.grids[op]
+    layer = _read_layer(op, context, source, result)
+    steps = _choose_steps(op, layer, source)
     # The weights are rounded to the step that the multiplier really gives, so its own rounding costs nothing.
-    multipliers = np.clip(np.ceil(finest * 2.0**shift), 1, scale_type.high)
-    steps = multipliers / 2.0**shift
-    whole_weights = np.rint(weights / steps[:, None])
+    weights = np.rint(layer.weights / steps.of_weights[:, None])
+    bias = _whole_bias(op, context, layer, steps, weights)
 
-    # Rounding the weights moves each channel's mean, by an amount that the bias takes back.
-    mean_window = unfolded(op, context.statistics[op.input].mean).mean(0) / source.scale
-    bias += (weights - whole_weights * steps[:, None]) @ mean_window
-    whole_bias = np.rint(bias / steps) - source.zero_point * whole_weights.sum(1)
+    # A channel that its scale turns off stays off, even where it cannot have a bias of its own.
+    multipliers = np.where((layer.gains == 0) & (layer.bias == 0) & (not layer.one_scale), 0, steps.multipliers)
+    weight_factors = layer.gains * source.scale / result.scale / steps.of_weights
+    bias_factors = layer.gains / result.scale / steps.of_bias
+    scale_factors = np.divide(multipliers, layer.gains, out=np.ones_like(layer.gains), where=layer.gains != 0)
+    loudest = int(np.abs(multipliers).argmax())
+    biases, scales = (slice(loudest, loudest + 1) if one else slice(None) for one in (layer.one_bias, layer.one_scale))
 
+    def store(role: str, dtype: DType, value: Any, original: Tensor | None, factor: Any = 1.0) -> Tensor:
+        return context.stores.chosen(op, role, dtype, value, original, factor)
+
+    filter_factors = np.broadcast_to(weight_factors[:, None], weights.shape).reshape(op.filter.shape)
     input_name, filter_name = ("a", "b") if isinstance(op, matmul) else ("input", "filter")
     changes: dict[str, Any] = {
         input_name: context.integer[op.input],
-        filter_name: stored(variable, op, "weight", weight_type, whole_weights.reshape(op.filter.shape)),
-        "bias": stored(variable, op, "bias", bias_type, whole_bias),
-        "scale": chosen(op, "scale", scale_type, multipliers),
-        "rshift_mul": None,
-        "rshift_sum": None,
-        "rshift_out": chosen(op, "shift", SHIFT_TYPE, shift),
+        filter_name: store("weight", op.filter.dtype, weights.reshape(op.filter.shape), op.filter, filter_factors),
+        "bias": store("bias", layer.bias_type, bias[biases], op.bias, bias_factors[biases]),
+        "scale": store("scale", layer.scale_type, multipliers[scales], op.scale, scale_factors[scales]),
+        "rshift_out": store("shift", SHIFT_TYPE, steps.out_shift, op.rshift_out),
         "asymmetric_clip": True,
+        **dict.fromkeys(("rshift_mul", "rshift_sum", "mul_dtype", "sum_dtype")),
     }
+    if context.stores.keeps(op.rshift_mul):
+        changes["rshift_mul"] = store("product_shift", SHIFT_TYPE, 0, op.rshift_mul)
+    if layer.shifts_sum or context.stores.keeps(op.rshift_sum):
+        changes["rshift_sum"] = store("sum_shift", SHIFT_TYPE, steps.sum_shift, op.rshift_sum)
     if op.input not in context.symmetric and any(op.window.before + op.window.after):
-        changes["pad_value"] = chosen(op, "pad_value", op.input.dtype, source.zero_point)
-    if isinstance(op.act_func, relu) and op not in context.symmetric:
-        changes["act_func"] = None  # zero is the type's lowest value, so saturation rectifies
-    return type(op)(**op.arguments() | changes)
+        changes["pad_value"] = store("pad_value", op.input.dtype, source.zero_point, None)
+    if around_activation:
+        changes["act_scale_factor"] = 1 / result.scale
+    elif isinstance(op.act_func, relu):
+        # Saturation caps a relu6, whose grid ends at 6 or below. It rectifies too, where zero is the lowest value.
+        changes["act_func"] = relu if op in context.symmetric else None
+    return rebuilt(op, **changes)
+
+
+def _read_layer(op: conv2d, context: Context, source: Grid, result: Grid) -> _Layer:
+    weight_type, channels = op.filter.dtype, op.filter_shape[0]
+    if not weight_type.signed or weight_type.width < 2 or weight_type.point:
+        raise op.refusal(f"weights are quantized to a signed integer of 2 bits or more, not to {weight_type}")
+    if isinstance(op.act_func, Tabulated | leaky_relu_base) and not op.dtype.signed:
+        raise op.refusal(f"it saturates to {op.dtype} before its act_func sees a negative value; give a signed dtype")
+    product_bits = op.input.dtype.width + used_part(weight_type).width
+    bias_type = op.bias.dtype if op.bias else int32 if product_bits <= 16 else int64
+    one_bias, one_scale = (t is not None and context.stores.keeps(t) and t.length == 1 for t in (op.bias, op.scale))
+    gains = fixed_value(op.channel_operand("scale")) * np.ones(channels)
+    if one_bias and result.zero_point and np.ptp(gains):
+        raise op.refusal(f"its bias must hold an offset for each channel's act_func; give it the shape ({channels},)")
+    return _Layer(
+        fixed_value(op.filter).reshape(channels, -1) * gains[:, None] * source.scale / result.scale,
+        fixed_value(op.channel_operand("bias")) * gains / result.scale + result.zero_point,
+        gains,
+        bias_type,
+        op.scale.dtype if op.scale else MULTIPLIER_TYPE,
+        bias_type.width < product_bits + _SPARE_BIAS_BITS,
+        one_bias,
+        one_scale,
+    )
+
+
+def _choose_steps(op: conv2d, layer: _Layer, source: Grid) -> _Steps:
+    """A channel's step must hold its largest weight, and be coarse enough for the bias to fit its type."""
+    magnitudes, gains = np.abs(layer.weights), np.abs(layer.gains)
+    finest = magnitudes.max(1) / used_part(op.filter.dtype).high
+    # Rounding can double a weight, and with it the zero point's share of the bias.
+    for_bias = (np.abs(layer.bias) + 2 * magnitudes.sum(1) * abs(source.zero_point)) / layer.bias_type.high
+    sum_shift = 0
+    if layer.shifts_sum and 0 < finest.max() < for_bias.max():
+        sum_shift = min(math.ceil(math.log2(for_bias.max() / finest.max())), _shift_limit(op.rshift_sum))
+    finest = np.maximum(finest * 2.0**sum_shift, for_bias)
+    if (layer.one_bias or layer.one_scale) and gains.any():  # all channels' weights then need one factor
+        finest = gains * (finest[gains > 0] / gains[gains > 0]).max()
+    out_shift = largest_shift(op, finest.max(), layer.scale_type, _shift_limit(op.rshift_out))
+    multipliers = np.clip(np.ceil(finest * 2.0**out_shift), 1, layer.scale_type.high)
+    return _Steps(np.where(layer.gains < 0, -multipliers, multipliers), sum_shift, out_shift)
+
+
+def _shift_limit(holder: Tensor | None) -> int:
+    return min(_SHIFT_LIMIT, (holder.dtype if holder else SHIFT_TYPE).high)
+
+
+def _whole_bias(op: conv2d, context: Context, layer: _Layer, steps: _Steps, weights: np.ndarray) -> np.ndarray:
+    source, seen, dtype = context.grids[op.input], context.statistics[op.input], layer.bias_type
+    bias = layer.bias / steps.of_bias - source.zero_point * weights.sum(1) / 2**steps.sum_shift
+    windows = unfolded(op, seen.mean)
+    if layer.one_bias or len(windows) * seen.count < _WINDOWS_FOR_A_MEAN or np.rint(bias).min() < dtype.low:
+        return np.rint(bias)
+    # Rounding the weights moves each channel's mean, by an amount that the bias takes back.
+    mean_error = (layer.weights - weights * steps.of_weights[:, None]) @ windows.mean(0) / source.scale
+    return np.clip(np.rint(bias + mean_error / steps.of_bias), dtype.low, dtype.high)

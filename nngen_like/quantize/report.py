@@ -13,7 +13,6 @@ from ..operators.graph import evaluate
 from ..operators.tensor import Operator, Tensor
 from .driver import Quantized
 from .float_model import evaluate_floats
-from .grids import find_families
 
 
 @dataclass(frozen=True)
@@ -30,13 +29,12 @@ def measure_errors(
     outputs: Sequence[Tensor], quantized: Quantized, samples: Mapping[Tensor, np.ndarray]
 ) -> list[LayerError]:
     layers = [tensor for tensor in quantized.integer if isinstance(tensor, Operator)]
-    rectified = {tensor for family in find_families(outputs) for tensor in family.rectified}
     signal, noise = dict.fromkeys(layers, 0.0), dict.fromkeys(layers, 0.0)
     for feeds in batches(outputs, samples, "measuring errors"):
         integers = evaluate([quantized.integer[layer] for layer in layers], quantized.integer_feeds(feeds))
         for layer, exact, rounded in zip(layers, evaluate_floats(layers, feeds), integers, strict=True):
             got = quantized.grids[layer].to_reals(rounded)
-            if layer in rectified:  # its grid does not hold the negative values, which nothing will read
+            if layer in quantized.rectified:  # its grid does not hold the negative values, which nothing will read
                 exact, got = np.maximum(exact, 0), np.maximum(got, 0)
             signal[layer] += float(np.square(exact, dtype=np.float64).sum())
             noise[layer] += float(np.square(got - exact).sum())

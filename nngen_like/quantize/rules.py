@@ -6,30 +6,41 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..operators import add, avg_pool, conv2d, leaky_relu_base, max_pool, relu, scaled_add, sub
+from .. import operators as ops
+from ..operators.arithmetic import Shift
+from ..operators.comparison import Comparison
 from ..operators.movement import Movement
+from ..operators.reduction import Extreme, Position
 from ..operators.storage import Storage, placeholder, variable
-from ..operators.tensor import Operator, Tensor
-from .context import Context
-from .float_model import entry_for, fixed_value
+from ..operators.tables import Tabulated
+from ..operators.tensor import Tensor
+from . import selection
+from .context import Context, rebuilt
+from .float_model import entry_for, fixed_value, shift_gain
+from .functions import quantize_by_table, quantize_extern
 from .linear import quantize_linear
-from .sums import quantize_add_or_sub, quantize_average, quantize_scaled_add
+from .products import quantize_magnitude, quantize_product, quantize_quotient
+from .sums import quantize_average, quantize_reduce_sum, quantize_scaled_add, quantize_sum
+
+Pick = Callable[[Any], tuple[Any, ...]]
+"""Chooses among an operator and its operands."""
 
 
 @dataclass(frozen=True)
 class Rule:
     rewrite: Callable[[Any, Context], Tensor]
     """Builds the integer tensor."""
-    data: Callable[[Any], tuple[Tensor, ...]] = lambda op: op.args
+    data: Pick = lambda op: op.args
     """The operands that lie on a grid. The rest are weights and coefficients, which `rewrite` deals with."""
-    rescales: bool = False
-    """Whether it can give its result on any grid, and saturates. If not, it shares a grid with its data."""
-    true_zeros: Callable[[Any], tuple[Tensor, ...]] = lambda op: ()
+    copied: Pick | None = None
+    """The operands whose values the result takes over, and whose grid it shares if it can.
+
+    With None, it can give its result on any grid, and saturates.
+    """
+    is_whole: bool = False
+    """Whether the result is a truth value, a position or another whole number, which is not scaled."""
+    true_zeros: Pick = lambda op: ()
     """The tensors in which it needs the integer 0 to stand for 0."""
-
-
-def _input(tensor: placeholder, context: Context) -> Tensor:
-    return placeholder(tensor.dtype, tensor.shape, tensor.name)
 
 
 def _stored_data(tensor: Storage, context: Context) -> Tensor:
@@ -38,41 +49,69 @@ def _stored_data(tensor: Storage, context: Context) -> Tensor:
     return result
 
 
-def _same_operator(op: Operator, context: Context) -> Tensor:
-    def integer(operand: Any) -> Any:
-        return tuple(map(integer, operand)) if isinstance(operand, tuple) else context.integer[operand]
-
-    return type(op)(**op.arguments() | {name: integer(getattr(op, name)) for name in op.operand_names})
+def _args(op: Tensor) -> tuple[Tensor, ...]:
+    return op.args
 
 
-def _relu(op: relu, context: Context) -> Tensor:
-    # On any other grid zero is the type's lowest value, and the operand's saturation has done the work.
-    return _same_operator(op, context) if op in context.symmetric else context.integer[op.features]
+def _named(*names: str) -> Pick:
+    return lambda op: tuple(getattr(op, name) for name in names)
+
+
+def _of_operands(rewrite: Callable[..., Tensor], *names: str) -> Rule:
+    operands = _named(*names)
+    return Rule(lambda op, context: rewrite(op, context, *operands(op)), data=operands)
+
+
+def _sum(summands: Pick) -> Rule:
+    return Rule(lambda op, context: quantize_sum(op, context, *summands(op)))
 
 
 _RULES: dict[type, Rule] = {
-    placeholder: Rule(_input),
+    placeholder: Rule(lambda tensor, context: rebuilt(tensor), copied=_args),
     Storage: Rule(_stored_data),
-    conv2d: Rule(
+    ops.full_imm: Rule(lambda op, context: rebuilt(op), is_whole=True),
+    ops.conv2d: Rule(
         quantize_linear,
-        data=lambda op: (op.input,),
-        rescales=True,
-        true_zeros=lambda op: (op,) if isinstance(op.act_func, leaky_relu_base) else (),
+        data=_named("input"),
+        true_zeros=lambda op: (op,) if isinstance(op.act_func, ops.leaky_relu_base | Tabulated) else (),
     ),
-    scaled_add: Rule(quantize_scaled_add, data=lambda op: (op.a, op.b), rescales=True),
-    add: Rule(quantize_add_or_sub, rescales=True),
-    sub: Rule(quantize_add_or_sub, rescales=True),
-    relu: Rule(_relu),
-    leaky_relu_base: Rule(_same_operator, true_zeros=lambda op: (op,)),
-    max_pool: Rule(_same_operator),
-    avg_pool: Rule(
-        quantize_average,
-        rescales=True,
-        true_zeros=lambda op: op.args if any(op.window.before + op.window.after) else (),
+    ops.scaled_add: Rule(quantize_scaled_add, data=_named("a", "b")),
+    ops.add: _sum(lambda op: ((op.x, 1), (op.y, 1))),
+    ops.sub: _sum(lambda op: ((op.x, 1), (op.y, -1))),
+    ops.add_n: _sum(lambda op: tuple((x, 1) for x in op.arg)),
+    ops.neg: _sum(lambda op: ((op.x, -1),)),
+    ops.clip: _sum(lambda op: ((op.x, 1),)),
+    Shift: _sum(lambda op: ((op.x, shift_gain(op)),)),
+    ops.abs: Rule(quantize_magnitude),
+    ops.multiply: _of_operands(quantize_product, "x", "y"),
+    ops.scaled_multiply: _of_operands(quantize_product, "a", "b"),
+    ops.multiply_add_rshift_clip: _of_operands(quantize_product, "x", "y", "z"),
+    ops.div: _of_operands(quantize_quotient, "x", "y"),
+    ops.scaled_div: _of_operands(quantize_quotient, "a", "b"),
+    Comparison: Rule(selection.quantize_comparison, is_whole=True),
+    ops.sign_binary: Rule(selection.quantize_sign, is_whole=True),
+    ops.sign_ternary: Rule(selection.quantize_sign, is_whole=True),
+    ops.where: Rule(selection.quantize_where, copied=_named("x", "y")),
+    ops.relu: Rule(selection.quantize_relu, copied=_args),
+    ops.leaky_relu_base: Rule(selection.same_operator, copied=_args, true_zeros=lambda op: (op,)),
+    Tabulated: Rule(quantize_by_table),
+    ops.max_pool: Rule(selection.same_operator, copied=_args),
+    ops.avg_pool: Rule(
+        quantize_average, true_zeros=lambda op: op.args if any(op.window.before + op.window.after) else ()
     ),
-    Movement: Rule(_same_operator),
+    ops.reduce_sum: Rule(quantize_reduce_sum),
+    Extreme: Rule(selection.same_operator, copied=_args),
+    Position: Rule(selection.quantize_position, is_whole=True),
+    Movement: Rule(selection.same_operator, copied=_args),
+    ops.scaled_concat: Rule(selection.quantize_scaled_concat, copied=_args),
+    ops.pad: Rule(selection.quantize_pad, data=_named("value"), copied=_named("value", "pad_value")),
+    ops.extern: Rule(quantize_extern),
 }
 
 
 def rule_for(tensor: Tensor) -> Rule:
     return entry_for(_RULES, tensor)
+
+
+def data_of(op: Tensor) -> list[Tensor]:
+    return [operand for operand in rule_for(op).data(op) if isinstance(operand, Tensor)]

@@ -1,0 +1,103 @@
+"""Tensors joined by operators that do not rescale form a family, which has one type and one grid.
+
+Families, and whether their grids are symmetric, follow from the graph alone and never from a weight, so that
+retraining leaves the operators as they are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..grid import Grid
+from ..operators import conv2d, relu, relu6
+from ..operators.graph import consumers, walk
+from ..operators.tables import Tabulated
+from ..operators.tensor import Tensor
+from .context import USED_BITS
+from .float_model import fixed_value
+from .rules import data_of, rule_for
+
+
+@dataclass(eq=False)
+class Family:
+    members: list[Tensor] = field(default_factory=list)
+    sources: list[Tensor] = field(default_factory=list)
+    """Where values enter: members that compute them, and other families' tensors that are converted."""
+    numbers: list[float] = field(default_factory=list)
+    """Fixed values that the grid must hold too."""
+    dictate: Grid | Tensor | None = None
+    """A grid that is given, or a layer whose act_func restricts it. No other values may join such a family."""
+    rectified: set[Tensor] = field(default_factory=set)
+    """The sources that lose their negative values to a ReLU at once."""
+    needs_true_zero: bool = False
+
+
+def data_tensors(outputs: Sequence[Tensor]) -> list[Tensor]:
+    """The tensors that need a grid, operands first."""
+    tensors, needed = walk(outputs), set(outputs)
+    for tensor in reversed(tensors):
+        if tensor in needed:
+            needed.update(data_of(tensor))
+    return [tensor for tensor in tensors if tensor in needed]
+
+
+def find_families(outputs: Sequence[Tensor], given: Mapping[Tensor, Grid]) -> list[Family]:
+    tensors, readers = data_tensors(outputs), consumers(walk(outputs))
+    family_of: dict[Tensor, Family] = {}
+    for tensor in tensors:
+        _check_type(tensor)
+        family = _join(tensor, family_of, given)
+        family_of.update(dict.fromkeys(family.members, family))
+
+    def is_rectified(source: Tensor) -> bool:
+        function = source.act_func if isinstance(source, conv2d) and source.act_func else source
+        only_relu_reads = source not in outputs and all(isinstance(reader, relu) for reader in readers[source])
+        saturates = function is source and rule_for(source).copied is None
+        return isinstance(function, relu) or (saturates and only_relu_reads)
+
+    true_zeros = {zero for tensor in tensors for zero in rule_for(tensor).true_zeros(tensor)}
+    families = list(dict.fromkeys(family_of.values()))
+    for family in families:
+        family.rectified = set(filter(is_rectified, family.sources))
+        # A ReLU is free, as saturation, only where nothing in the family is negative. Else it compares with 0.
+        has_relu = bool(family.rectified) or any(isinstance(member, relu) for member in family.members)
+        may_be_negative = bool(family.numbers) or not family.rectified.issuperset(family.sources)
+        family.needs_true_zero = (
+            (has_relu and may_be_negative)
+            or not true_zeros.isdisjoint(family.members)
+            or isinstance(family.dictate, Grid)
+            or family.members[0].dtype.width > USED_BITS
+        )
+    return families
+
+
+def _join(tensor: Tensor, family_of: Mapping[Tensor, Family], given: Mapping[Tensor, Grid]) -> Family:
+    """The tensor's family, which absorbs those of the operands that can share its grid."""
+    rule = rule_for(tensor)
+    copied = rule.copied(tensor) if rule.copied else ()
+    if not copied:
+        dictate = Grid(1.0) if rule.is_whole else tensor if _restricts_grid(tensor) else given.get(tensor)
+        return Family([tensor], [tensor], dictate=dictate)
+    operands = [x for x in copied if isinstance(x, Tensor) and x in data_of(tensor)]
+    numbers = [fixed_value(x).item() for x in copied if x not in operands and x != 0]
+    agree = not numbers and len({(family_of[x].dictate, x.dtype) for x in operands}) == 1
+    kin = [x for x in operands if x.dtype == tensor.dtype and (agree or family_of[x].dictate is None)]
+    converted = [x for x in operands if x not in kin]
+    family = Family(sources=[tensor] if converted and isinstance(tensor, relu) else converted, numbers=numbers)
+    for relative in dict.fromkeys(family_of[x] for x in kin):
+        family.members += relative.members
+        family.sources += relative.sources
+        family.numbers += relative.numbers
+        family.dictate = relative.dictate
+    family.members.append(tensor)
+    return family
+
+
+def _restricts_grid(tensor: Tensor) -> bool:
+    return isinstance(tensor, conv2d) and isinstance(tensor.act_func, relu6 | Tabulated)
+
+
+def _check_type(tensor: Tensor) -> None:
+    if tensor.dtype.point or not (rule_for(tensor).is_whole or 2 <= tensor.dtype.width <= 32):
+        raise tensor.refusal(f"the quantizer takes integer types of 2 to 32 bits, not {tensor.dtype}")

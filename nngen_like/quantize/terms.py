@@ -1,0 +1,123 @@
+"""The one way onto a grid: a weighted sum of terms, which ends in a scaled_add that rounds and saturates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..bits import index_bits
+from ..dtypes import DType, int16, int32, int64
+from ..grid import Grid
+from ..operators import add_n, clip, multiply, scaled_add, sub
+from ..operators.tensor import Tensor
+from .context import SHIFT_TYPE, USED_BITS, Context, largest_shift, used_part
+
+_WIDEST_MULTIPLIER = 48
+_SPARE_MULTIPLIER_BITS = 8  # for a sum whose terms cancel, and so that a multiplier's own rounding goes unseen
+
+
+@dataclass(frozen=True)
+class Term:
+    """gain * the real value of `integers`, whose whole part takes about `bits` bits."""
+
+    integers: Tensor
+    grid: Grid
+    bits: int
+    gain: Any = 1
+    may_be_small: bool = False  # as a wide input is, whose factor the user chose
+
+    def times(self, gain: Any) -> Term:
+        return replace(self, gain=self.gain * gain)
+
+
+def lanes(op: Tensor) -> int:
+    return getattr(op, "par", 1)
+
+
+def term_of(operand: Tensor, context: Context) -> Term:
+    dictated = operand in context.dictated
+    bits = (operand.dtype if dictated else used_part(operand.dtype)).width
+    return Term(context.integer[operand], context.grids[operand], bits, may_be_small=dictated and bits > 8)
+
+
+def centred(op: Tensor, operand: Tensor, context: Context) -> Term:
+    """The operand with no zero point."""
+    term = term_of(operand, context)
+    if operand in context.symmetric:
+        return term
+    zero = context.stores.chosen(op, "zero_point", operand.dtype, term.grid.zero_point)
+    integers = sub(term.integers, zero, DType(term.bits + 1), par=lanes(op))
+    return Term(integers, Grid(term.grid.scale), term.bits + 1)
+
+
+def fitted(op: Tensor, operand: Tensor, context: Context) -> Term:
+    """An operand that has no zero point, as an int16 that it fills."""
+    term, seen = term_of(operand, context), context.statistics[operand]
+    if operand not in context.dictated and operand.dtype.signed:
+        return replace(term, integers=clip(term.integers, True, int16, par=lanes(op)))
+    grid = Grid((max(-seen.low, seen.high) or 1) / int16.high)
+    return Term(weighted_sum(op, context, [term], onto=(grid, int16)), grid, USED_BITS)
+
+
+def on_grid_of(op: Tensor, operand: Tensor, context: Context) -> Tensor:
+    """The operand in the type and on the grid of the operator's result."""
+    if context.family[operand] is context.family[op]:
+        return context.integer[operand]
+    return weighted_sum(op, context, [term_of(operand, context)], onto=(context.grids[op], op.dtype))
+
+
+def weighted_sum(
+    op: Tensor, context: Context, terms: Sequence[Term], offset: Any = 0, onto: tuple[Grid, DType] | None = None
+) -> Tensor:
+    """The integer twin of `op`, or with `onto` a step on the way there. Only a lone term may have fraction bits."""
+    result, dtype = onto or (context.grids[op], op.dtype)
+    bits, point, result_bits = [term.bits for term in terms], terms[0].integers.dtype.point, used_part(dtype).width
+    multiplier_type = _multiplier_type(terms, result_bits)
+    offset_type = int32 if max(result_bits, *bits) <= 8 and len(terms) <= 2 else int64
+    shift_operand = None if onto else getattr(op, "shamt", None)
+    limit = offset_type.width - max(result_bits, min(max(bits), USED_BITS)) - point - 2
+    if context.stores.keeps(shift_operand):
+        assert shift_operand is not None
+        limit = min(limit, shift_operand.dtype.high)
+    ratios = [term.gain * term.grid.scale / result.scale for term in terms]
+    shift = largest_shift(op, max(float(np.abs(ratio).max()) for ratio in ratios), multiplier_type, limit)
+
+    # The shift floors, so half a step in the offset makes it round.
+    total_offset = (offset / result.scale + result.zero_point + 0.5) * 2.0**shift
+    products: list[tuple[Any, Any]] = []
+    for index, (term, ratio) in enumerate(zip(terms, ratios, strict=True)):
+        multiplier = np.rint(ratio * 2.0**shift)
+        total_offset = total_offset - term.grid.zero_point * multiplier
+        products.append((term.integers, context.stores.chosen(op, f"scale{index}", multiplier_type, multiplier)))
+    if len(products) > 2:
+        products[1:] = [(_exact_sum(op, products[1:]), 1)]
+    elif len(products) == 1:
+        products.append((0, 0))
+    (a, a_scale), (b, b_scale) = products
+    return scaled_add(
+        *(a, b, a_scale, b_scale, context.stores.chosen(op, "shift", SHIFT_TYPE, shift, shift_operand)),
+        offset=context.stores.chosen(op, "offset", offset_type, np.floor(total_offset * 2**point)),
+        asymmetric_clip=True,
+        dtype=dtype,
+        name=None if onto else op.name,
+        par=lanes(op),
+    )
+
+
+def _multiplier_type(terms: Sequence[Term], result_bits: int) -> DType:
+    """All terms share one shift, so the widest one's multiplier is the smallest, and must still be precise."""
+    narrowest = min(1 if term.may_be_small else term.bits for term in terms)
+    spread = max(term.bits for term in terms) - narrowest if len(terms) > 1 else 0
+    most = _WIDEST_MULTIPLIER
+    if len(terms) > 2:  # their exact sum is a tensor, which has at most 64 bits
+        most = min(most, 64 - max(term.integers.dtype.width for term in terms) - index_bits(len(terms)))
+    return DType(min(max(result_bits, 8) + spread + _SPARE_MULTIPLIER_BITS, most))
+
+
+def _exact_sum(op: Tensor, products: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
+    widest = max(x.dtype.width + y.dtype.width for x, y in products)
+    dtype = DType(widest + index_bits(len(products)))
+    return add_n([multiply(x, y, dtype, par=lanes(op)) for x, y in products], dtype, par=lanes(op))
