@@ -77,6 +77,11 @@ class Grower:
         fits = size[0] <= image[0] and size[1] <= image[1]
         return self.rng.choice([*options, "VALID"]) if fits else "SAME"
 
+    def dilations(self, size):
+        """Mostly none. Also gives what the window then covers."""
+        gaps = [self.rng.randint(1, 3) for _ in size] if self.rng.random() < 0.2 else [1, 1]
+        return (1, *gaps, 1), [(n - 1) * gap + 1 for n, gap in zip(size, gaps, strict=True)]
+
     def per_channel(self, channels, dtype, high=None):
         tensor = ng.variable(dtype, (self.rng.choice([1, channels, channels]),))
         if high is not None:
@@ -108,13 +113,20 @@ class Grower:
     def add_conv2d(self, x):
         rng, x = self.rng, self.image(x)
         size, channels = (rng.choice([1, 2, 3, 3, 5]), rng.choice([1, 2, 3, 3])), rng.randint(1, 18)
-        weights = ng.variable(self.dtype(), (channels, *size, x.shape[3]))
+        groups = rng.choice(
+            [1, 1, x.shape[3], rng.choice([n for n in range(1, x.shape[3] + 1) if x.shape[3] % n == 0])]
+        )
+        channels = groups * rng.choice([1, max(channels // groups, 1)]) if groups > 1 else channels
+        weights = ng.variable(self.dtype(), (channels, *size, x.shape[3] // groups))
+        dilations, span = self.dilations(size)
         coded = [ng.binary_weight_conv2d, ng.ternary_weight_conv2d] + [ng.log_weight_conv2d] * (weights.dtype.width < 8)
         return (ng.conv2d if rng.random() < 0.85 else rng.choice(coded))(
             x,
             weights,
             (1, rng.choice([1, 1, 2, 3]), rng.choice([1, 1, 2]), 1),
-            padding=self.padding(size, x.shape[1:3]),
+            padding=self.padding(span, x.shape[1:3]),
+            groups=groups,
+            dilations=dilations,
             par_ich=rng.choice([1, 2]),
             par_och=self.par(),
             par_col=rng.choice([1, 1, 1, 2]),
@@ -137,7 +149,9 @@ class Grower:
         serial = rng.random() < 0.4
         strides = size if serial else (rng.randint(1, 3), rng.randint(1, 3))
         pool = rng.choice([ng.max_pool_serial, ng.avg_pool_serial] if serial else [ng.max_pool, ng.avg_pool])
-        return pool(x, (1, *size, 1), (1, *strides, 1), self.padding(size, x.shape[1:3]), par=self.par())
+        dilations, span = self.dilations(size)
+        padding = self.padding(span, x.shape[1:3])
+        return pool(x, (1, *size, 1), (1, *strides, 1), padding, par=self.par(), dilations=dilations)
 
     def options(self):
         return {"dtype": self.maybe(self.dtype()), "par": self.par()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,8 @@ _BLOCK_ELEMENTS = 1 << 22  # bounds the memory that unfolded windows take
 class conv2d(Operator):
     """act(sat(away((up(sum(up(x * w, rshift_mul)), rshift_sum) + bias) * scale, rshift_out)))
 
-    The input is NHWC and the filter OHWI. `pad_value` is what the padding holds: the input's zero point.
+    The input is NHWC and the filter OHWI. `pad_value` is what the padding holds: the input's zero point. With
+    `groups`, each equal share of the filters reads its own share of the input channels.
     `act_scale_factor` is the `scale_factor` of what `act_func` reads, where that is not the result's.
     """
 
@@ -68,18 +69,24 @@ class conv2d(Operator):
         out_shape: Any = None,
         *,
         pad_value: Tensor | int = 0,
+        groups: int = 1,
+        dilations: Any = (1, 1, 1, 1),
         act_scale_factor: float | None = None,
     ) -> None:
         super().__init__(name)
         self.input, self.filter = self.checked_tensor("input", input), self.checked_tensor("filter", filter)
         self.input_shape = self._image_shape("input", self.input, input_shape)
         self.filter_shape = self._image_shape("filter", self.filter, filter_shape)
-        if self.input_shape[3] != self.filter_shape[3]:
+        self.groups = self.checked_integer("groups", groups, 1)
+        if self.input_shape[3] != self.filter_shape[3] * self.groups:
+            in_groups = f" in each of {groups} groups" * (groups > 1)
             raise self.refusal(
-                f"{input!r} has {self.input_shape[3]} channels, but {filter!r} takes {self.filter_shape[3]}; "
-                "both keep their input channels on the last axis"
+                f"{input!r} has {self.input_shape[3]} channels, but {filter!r} takes {self.filter_shape[3]}"
+                f"{in_groups}; both keep their input channels on the last axis"
             )
-        self.strides, self.padding = strides, padding
+        if self.filter_shape[0] % self.groups:
+            raise self.refusal(f"{groups} groups cannot share {self.filter_shape[0]} filters; give each as many")
+        self.strides, self.padding, self.dilations = strides, padding, dilations
         self.window: Window = sliding_window(
             self,
             (self.input_shape[1], self.input_shape[2]),
@@ -87,6 +94,7 @@ class conv2d(Operator):
             spatial_pair(self, "strides", strides),
             padding,
             odd_first=True,
+            dilations=dilations,
         )
         self.image_shape = (self.input_shape[0], *self.window.out, self.filter_shape[0])
         self.shape = self.out_shape = self.image_shape if out_shape is None else self.checked_shape(out_shape)
@@ -187,7 +195,7 @@ class conv2d(Operator):
             name: getattr(self, name)
             for name in (
                 *("input", "filter", "strides", "padding", "par_ich", "par_och", "par_col", "par_row"),
-                *("input_shape", "filter_shape", "out_shape", "pad_value"),
+                *("input_shape", "filter_shape", "out_shape", "pad_value", "groups", "dilations"),
             )
         }
 
@@ -216,6 +224,10 @@ class conv2d(Operator):
     @property
     def terms_per_sum(self) -> int:
         return math.prod(self.filter_shape[1:])
+
+    @property
+    def filters_per_group(self) -> int:
+        return self.filter_shape[0] // self.groups
 
     @property
     def macs(self) -> int:
@@ -278,25 +290,34 @@ class conv2d(Operator):
         return run_formula(finish, values).reshape(-1, *self.shape[1:])
 
     def _unfolded(self, image: np.ndarray, values: Values) -> Iterator[np.ndarray]:
-        """Blocks with a row for each output pixel, which holds that pixel's window."""
+        """`unfold`, a few images at a time."""
         fill = self.pad_value if isinstance(self.pad_value, int) else values[self.pad_value].item()
         if self.input.dtype.width < 32:
             image = image.astype(np.int16 if self.input.dtype.width < 16 else np.int32)
-        images = max(1, _BLOCK_ELEMENTS // (math.prod(self.window.out) * self.terms_per_sum))
+        images = max(1, _BLOCK_ELEMENTS // (math.prod(self.window.out) * self.terms_per_sum * self.groups))
         for first in range(0, len(image), images):
-            taps = list(self.window.taps(image[first : first + images], fill))
-            yield np.concatenate(taps, axis=3).reshape(-1, self.terms_per_sum)
+            yield self.unfold(image[first : first + images], fill)
+
+    def unfold(self, images: np.ndarray, fill: Any) -> np.ndarray:
+        """For each group and output pixel, a row that holds the pixel's window."""
+        taps = [tap.reshape(*tap.shape[:3], self.groups, -1) for tap in self.window.taps(images, fill)]
+        return np.concatenate(taps, axis=4).reshape(-1, self.groups, self.terms_per_sum).swapaxes(0, 1)
+
+    def contract(self, rows: np.ndarray, weights: np.ndarray, matmul: Callable[..., Any] = np.matmul) -> np.ndarray:
+        """From unfolded rows and the filters, a row of sums for each output pixel."""
+        columns = weights.reshape(self.groups, -1, self.terms_per_sum).swapaxes(1, 2)
+        return matmul(rows, columns).swapaxes(0, 1).reshape(-1, self.filter_shape[0])
 
     def _sums(self, rows: np.ndarray, values: Values) -> np.ndarray:
         weights = values[self.filter].reshape(-1, self.terms_per_sum)
         if self.has_plain_products:
-            return exact_matmul(rows, self.factors(weights).T)
+            return self.contract(rows, self.factors(weights), exact_matmul)
         block = max(1, _BLOCK_ELEMENTS // weights.size)
-        return np.concatenate(
-            [self._sums_by_formula(rows[i : i + block], weights, values) for i in range(0, len(rows), block)]
-        )
+        blocks = (rows[:, first : first + block] for first in range(0, rows.shape[1], block))
+        return np.concatenate([self._sums_by_formula(each, weights, values) for each in blocks])
 
     def _sums_by_formula(self, rows: np.ndarray, weights: np.ndarray, values: Values) -> np.ndarray:
-        x, shift = rows[:, :, None], self.channel_operand("rshift_mul")
+        x = np.moveaxis(rows, 0, 2).repeat(self.filters_per_group if self.groups > 1 else 1, 2)
+        shift = self.channel_operand("rshift_mul")
         products = run_formula(lambda term: self.product(term(x), term(weights.T), term(shift), term), values)
         return exact_sum(products, (1,))

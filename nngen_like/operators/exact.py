@@ -13,7 +13,7 @@ def _magnitude(array: np.ndarray) -> int:
 
 def exact_matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """a @ b, in floats where no partial sum can be rounded, because BLAS is much faster than integer loops."""
-    bound = max(_magnitude(a), 1) * max(_magnitude(b), 1) * len(b)
+    bound = max(_magnitude(a), 1) * max(_magnitude(b), 1) * b.shape[-2]
     if bound >= 1 << 63:
         return a.astype(object) @ b.astype(object)
     kind = np.float32 if bound <= 1 << 24 else np.float64 if bound <= 1 << 53 else np.int64

@@ -11,7 +11,7 @@ import numpy as np
 from ..dtypes import DType
 from ..formula import Expr, divide_rounding, move_point, wrap
 from .exact import exact_sum
-from .gather import Buffered, Gather, Index, along
+from .gather import Buffered, Gather, along
 from .tensor import Tensor, Term, Values, run_formula
 from .window import checked_image, sliding_window, spatial_pair
 
@@ -31,14 +31,18 @@ class Pool(Buffered):
         par: int = 1,
         value_ram_size: int | None = None,
         out_ram_size: int | None = None,
+        *,
+        dilations: Any = (1, 1, 1, 1),
     ) -> None:
         super().__init__(name)
         self.value = checked_image(self, "value", value)
-        self.ksize, self.strides, self.padding = ksize, strides, padding
+        self.ksize, self.strides, self.padding, self.dilations = ksize, strides, padding, dilations
         size, steps = spatial_pair(self, "ksize", ksize), spatial_pair(self, "strides", strides)
         if self.serial_only and (size[0] > steps[0] or size[1] > steps[1]):
             raise self.refusal(f"ksize {ksize} exceeds strides {strides}; for windows that overlap, drop '_serial'")
-        self.window = sliding_window(self, (value.shape[1], value.shape[2]), size, steps, padding, odd_first=False)
+        self.window = sliding_window(
+            self, (value.shape[1], value.shape[2]), size, steps, padding, odd_first=False, dilations=dilations
+        )
         self.shape = (value.shape[0], *self.window.out, value.shape[3])
         self.dtype = self.result_dtype(dtype)
         self.attribute(par=self.checked_lanes("par", par))
@@ -49,8 +53,7 @@ class Pool(Buffered):
 
     def gather(self) -> Gather:
         window = self.window
-        rows, columns = (Index(((1 + i, window.strides[i]), (4 + i, 1)), -window.before[i]) for i in (0, 1))
-        return Gather(self.shape, (along(0), rows, columns, along(3)), window.size, self.combine, self.fill)
+        return Gather(self.shape, (along(0), *window.indices(1, 4), along(3)), window.size, self.combine, self.fill)
 
     def _taps(self, values: Values) -> list[np.ndarray]:
         return list(self.window.taps(values[self.value], self.fill))
@@ -88,8 +91,10 @@ class avg_pool(Pool):
         force_div: bool = False,
         value_ram_size: int | None = None,
         out_ram_size: int | None = None,
+        *,
+        dilations: Any = (1, 1, 1, 1),
     ) -> None:
-        super().__init__(value, ksize, strides, padding, dtype, name, par)
+        super().__init__(value, ksize, strides, padding, dtype, name, par, dilations=dilations)
         self.sum_dtype, self.force_div = self.optional_dtype("sum_dtype", sum_dtype), force_div
 
     def finish(self, x: Expr, term: Term) -> Expr:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..bits import ceil_div
+from .gather import Index
 from .tensor import Tensor
 
 Pair = tuple[int, int]
@@ -24,14 +25,27 @@ class Window:
     strides: Pair
     before: Pair = (0, 0)
     after: Pair = (0, 0)
+    dilations: Pair = (1, 1)
+
+    @property
+    def span(self) -> Pair:
+        """What the window covers, with the gaps between its taps."""
+        return (self.size[0] - 1) * self.dilations[0] + 1, (self.size[1] - 1) * self.dilations[1] + 1
 
     @property
     def out(self) -> Pair:
         rows, columns = (
-            (self.image[axis] + self.before[axis] + self.after[axis] - self.size[axis]) // self.strides[axis] + 1
+            (self.image[axis] + self.before[axis] + self.after[axis] - self.span[axis]) // self.strides[axis] + 1
             for axis in (0, 1)
         )
         return rows, columns
+
+    def indices(self, pixel_loop: int, tap_loop: int) -> tuple[Index, ...]:
+        """The image's rows and columns, from two loops over the pixels and two over the taps."""
+        return tuple(
+            Index(((pixel_loop + i, self.strides[i]), (tap_loop + i, self.dilations[i])), -self.before[i])
+            for i in (0, 1)
+        )
 
     def taps(self, image: np.ndarray, fill: Any) -> Iterator[np.ndarray]:
         """For each position in the window, in row-major order, what every output pixel sees there."""
@@ -41,7 +55,7 @@ class Window:
             padded = np.full((count, top + rows + bottom, left + columns + right, channels), fill, image.dtype)
             padded[:, top : top + rows, left : left + columns] = image
             image = padded
-        for y, x in np.ndindex(self.size):
+        for y, x in np.multiply(list(np.ndindex(self.size)), self.dilations):
             yield image[:, y :: self.strides[0], x :: self.strides[1]][:, : self.out[0], : self.out[1]]
 
 
@@ -70,15 +84,19 @@ def explicit_padding(owner: Tensor, padding: Any) -> tuple[Pair, Pair]:
     return (top, left), (bottom, right)
 
 
-def sliding_window(owner: Tensor, image: Pair, size: Pair, strides: Pair, padding: Any, odd_first: bool) -> Window:
+def sliding_window(
+    owner: Tensor, image: Pair, size: Pair, strides: Pair, padding: Any, odd_first: bool, dilations: Any = (1, 1, 1, 1)
+) -> Window:
     """`odd_first` puts the odd row and column of 'SAME' padding at the top and left."""
+    gaps = spatial_pair(owner, "dilations", dilations)
+    span = Window(image, size, strides, dilations=gaps).span
     if isinstance(padding, str) and padding == "SAME":
-        rows, columns = (max((ceil_div(n, s) - 1) * s + k - n, 0) for n, k, s in zip(image, size, strides, strict=True))
+        rows, columns = (max((ceil_div(n, s) - 1) * s + k - n, 0) for n, k, s in zip(image, span, strides, strict=True))
         before = (rows + odd_first) // 2, (columns + odd_first) // 2
         after = rows - before[0], columns - before[1]
     else:
         before, after = explicit_padding(owner, 0 if isinstance(padding, str) and padding == "VALID" else padding)
-    window = Window(image, size, strides, before, after)
+    window = Window(image, size, strides, before, after, gaps)
     if min(window.out) < 1:
-        raise owner.refusal(f"a window of {size} does not fit an image of {image}; add padding or shrink the window")
+        raise owner.refusal(f"a window of {span} does not fit an image of {image}; add padding or shrink the window")
     return window

@@ -62,15 +62,13 @@ def scale_gain(scale: Tensor | int, read: Read) -> np.ndarray:
 
 
 def unfolded(op: ops.conv2d, image: np.ndarray) -> np.ndarray:
-    """A row for each output pixel, which holds that pixel's window."""
-    taps = op.window.taps(image.reshape(-1, *op.input_shape[1:]), 0)
-    return np.concatenate(list(taps), axis=3).reshape(-1, op.terms_per_sum)
+    return op.unfold(image.reshape(-1, *op.input_shape[1:]), 0)
 
 
 def _convolution(op: ops.conv2d, read: Read) -> np.ndarray:
     if op.pad_value != 0:
         raise op.refusal("a pad_value belongs to a graph that is already quantized; leave it out")
-    sums = unfolded(op, read(op.input)) @ read(op.filter).reshape(-1, op.terms_per_sum).T
+    sums = op.contract(unfolded(op, read(op.input)), read(op.filter))
     result = ((sums + read(op.channel_operand("bias"))) * read(op.channel_operand("scale"))).reshape(-1, *op.shape[1:])
     return result if op.act_func is None else applied(op.act_func, result)
 

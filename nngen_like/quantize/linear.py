@@ -145,8 +145,9 @@ def _whole_bias(op: conv2d, context: Context, layer: _Layer, steps: _Steps, weig
     source, seen, dtype = context.grids[op.input], context.statistics[op.input], layer.bias_type
     bias = layer.bias / steps.of_bias - source.zero_point * weights.sum(1) / 2**steps.sum_shift
     windows = unfolded(op, seen.mean)
-    if layer.one_bias or len(windows) * seen.count < _WINDOWS_FOR_A_MEAN or np.rint(bias).min() < dtype.low:
+    if layer.one_bias or windows.shape[1] * seen.count < _WINDOWS_FOR_A_MEAN or np.rint(bias).min() < dtype.low:
         return np.rint(bias)
     # Rounding the weights moves each channel's mean, by an amount that the bias takes back.
-    mean_error = (layer.weights - weights * steps.of_weights[:, None]) @ windows.mean(0) / source.scale
+    rounding = layer.weights - weights * steps.of_weights[:, None]
+    mean_error = op.contract(windows.mean(1, keepdims=True), rounding)[0] / source.scale
     return np.clip(np.rint(bias + mean_error / steps.of_bias), dtype.low, dtype.high)

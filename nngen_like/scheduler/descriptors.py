@@ -84,6 +84,7 @@ DESCRIPTORS: dict[str, dict[str, Meaning]] = {
         "head": _zero("lanes to skip in a row's first chunk"),
         "tail": _any("lanes in a row's last chunk"),
         "wide": _zero("an element takes two bus words"),
+        "indent": _zero("array inputs from one group's weights to the next's"),
         "spill": _zero("the weight packer needs an extra cycle after each run"),
     }
     | _NEST

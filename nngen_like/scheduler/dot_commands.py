@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 
 from ..bits import ceil_div, next_power_of_two
 from .dot_formulas import merge_formulas
-from .dot_tiling import DotTiling, input_layout
-from .geometry import Reduction, reduction
+from .dot_tiling import DotTiling, groups_of, input_layout
+from .geometry import Reduction, reduction, walks_by_tap
 from .hazards import Span
 from .jobs import Convolution, Job
 from .loops import Box, Level, coalesce, nest_fields, pieces, tiles, volume, walk_of, whole
@@ -50,14 +50,17 @@ class DotCommands:
     def convolve(self, convolution: Convolution, tiling: DotTiling, box: Box, to: Destination) -> None:
         """Compute a box of the convolution's results into the stage buffer."""
         geometry, pixels, block = self._geometry, box[:3], box[3]
-        parts = list(tiles(convolution.operator.filter_shape[1:], tiling.part))
+        layer = convolution.operator
+        parts = list(tiles(layer.filter_shape[1:], tiling.part))
         channel_address = self._stage_channel_operands(convolution, block)
-        to.buffer.holds(convolution.operator.dtype.low, convolution.operator.dtype.high)
-        for group, part in itertools.product(pieces(block, geometry.array_outputs), parts):
-            walk = reduction(tuple(map(len, part)), geometry.array_inputs)
+        to.buffer.holds(layer.dtype.low, layer.dtype.high)
+        for group, part in itertools.product(geometry.filter_sets(layer, tiling.part, block), parts):
+            walk = reduction(layer, tuple(map(len, part)), geometry.array_inputs)
             # Weights first: they never wait for the previous job's results.
             weight_fields, weight_reads = self._stage_weights(convolution, (group, *part), walk)
-            input_fields, input_reads = self._stage_input(convolution, pixels + part, walk)
+            input_fields, input_reads = self._stage_input(
+                convolution, (*pixels, *part, groups_of(layer, block)), groups_of(layer, group), walk
+            )
             channels = channel_address + group.start - block.start
             results = to.of((*pixels, group), box)
             drain = ceil_div(len(group), geometry.requantizers)
@@ -95,20 +98,27 @@ class DotCommands:
     def _stage_weights(self, convolution: Convolution, box: Box, walk: Reduction) -> _Emitted:
         address, missing = self._weight_ring.place((self._transfers.job, box), walk.steps)
         if missing:
-            self._transfers.load_weights(convolution.filter, box, walk, self._weights, address)
+            groups = len(groups_of(convolution.operator, box[0]))
+            self._transfers.load_weights(convolution.filter, box, groups, walk, self._weights, address)
         return {"weight_address": address % self._weights.capacity}, self._weights.spans(address, walk.steps)
 
-    def _stage_input(self, convolution: Convolution, loops: Box, walk: Reduction) -> _Emitted:
+    def _stage_input(self, convolution: Convolution, loops: Box, groups: range, walk: Reduction) -> _Emitted:
+        """Stage what the loops need, and walk the channels of some of their groups."""
         box, size, pitches = input_layout(convolution, loops, self._geometry)
         address, missing = self._input_ring.place((self._transfers.job, loops), size)
         if missing:
             self._transfers.load(convolution.input, box, Destination(self._input, address, pitches))
-        offset, strides = walk_of(convolution.indices, loops, box, pitches)
+        offset, strides = walk_of(convolution.indices, (*loops[:6], groups), box, pitches)
         pixels = coalesce(Level(len(loops[loop]), (strides[loop],)) for loop in (2, 1, 0))
-        runs = coalesce([Level(walk.runs, (strides[3],))])
+        kernel_loops = (4, 3) if walks_by_tap(convolution.operator) else (3,)
+        runs = coalesce(Level(len(loops[loop]), (strides[loop],)) for loop in kernel_loops)
         along = [self._geometry.array_inputs] * (walk.run > self._geometry.array_inputs) + [walk.run] * walk.joined
         self._input.read_at(address + offset, *along, *(level.strides[0] for level in pixels + runs))
-        fields = {"address": (address + offset) % self._input.capacity, "run": walk.run, "joined": int(walk.joined)}
+        fields = {
+            "address": (address + offset) % self._input.capacity,
+            "run": walk.run * len(groups),
+            "joined": int(walk.joined),
+        }
         if walk.joined:
             fields["gap"] = (strides[3] - walk.run) // self._input.lanes
         return fields | nest_fields(pixels) | nest_fields(runs, "run_"), self._input.spans(address, size)

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..bits import ceil_div, round_up
+from ..operators.convolution import conv2d
 from ..operators.tensor import Shape
 from .geometry import Geometry, reduction
 from .jobs import Convolution, Job
-from .loops import Box, footprint, tile_count, volume, whole
+from .loops import Box, footprint, pieces, tile_count, volume, whole
 from .timing import COMMAND_CYCLES, transfer_cycles
 from .vector_tiling import load_cycles, stage_size, vector_cycles
 
@@ -42,7 +43,7 @@ def input_layout(convolution: Convolution, loops: Box, geometry: Geometry) -> tu
     For joined runs a row is padded until it starts in the bank after the one where the run above it ends.
     """
     box = footprint(convolution.indices, loops)
-    walk = reduction(tuple(map(len, loops[3:])), geometry.array_inputs)
+    walk = reduction(convolution.operator, tuple(map(len, loops[3:6])), geometry.array_inputs)
     pixel = len(box[3])
     row = pixel * len(box[2])
     row += (walk.run - row) % geometry.input_lanes if walk.joined else 0
@@ -53,16 +54,27 @@ def input_layout(convolution: Convolution, loops: Box, geometry: Geometry) -> tu
 def smallest_input(job: Job, geometry: Geometry) -> int:
     assert job.convolution is not None
     *_, part = _parts(job.convolution, geometry)
-    return input_layout(job.convolution, _pixels(job, (1, 1, 1)) + whole(part), geometry)[1]
+    groups = _groups_in(job.convolution.operator, _blocks(job, geometry)[-1])
+    return input_layout(job.convolution, _pixels(job, (1, 1, 1)) + whole((*part, groups)), geometry)[1]
 
 
 def tile_dot_job(job: Job, geometry: Geometry) -> DotTiling:
     assert job.convolution is not None
     parts = list(_parts(job.convolution, geometry))
-    double_buffered = [p for p in parts if 2 * reduction(p, geometry.array_inputs).steps <= geometry.weight_capacity]
+    steps = {part: reduction(job.convolution.operator, part, geometry.array_inputs).steps for part in parts}
+    double_buffered = [part for part in parts if 2 * steps[part] <= geometry.weight_capacity]
     estimates = (list(_estimates(job, job.convolution, part, geometry)) for part in double_buffered or parts[-1:])
     feasible = itertools.islice(filter(None, estimates), _REDUCTIONS_TRIED)
     return min(itertools.chain.from_iterable(feasible), key=lambda estimate: estimate[0])[1]
+
+
+def groups_of(layer: conv2d, filters: range) -> range:
+    return range(filters.start // layer.filters_per_group, filters[-1] // layer.filters_per_group + 1)
+
+
+def _groups_in(layer: conv2d, block: int) -> int:
+    """The most that a block of filters reads."""
+    return max(len(groups_of(layer, filters)) for filters in pieces(range(layer.filter_shape[0]), block))
 
 
 def _pixels(job: Job, band: Shape) -> Box:
@@ -116,38 +128,41 @@ def _estimates(
     job: Job, convolution: Convolution, part: Shape, geometry: Geometry
 ) -> Iterator[tuple[float, DotTiling]]:
     """Rough cycles for each tiling that fits."""
-    filters, *window = convolution.operator.filter_shape
-    parts, steps = tile_count(window, part), reduction(part, geometry.array_inputs).steps
+    layer = convolution.operator
+    filters, *window = layer.filter_shape
+    parts, steps = tile_count(window, part), reduction(layer, part, geometry.array_inputs).steps
     drain = ceil_div(min(geometry.array_outputs, filters), geometry.requantizers)
     weight_row = geometry.load_cycles(part[2], convolution.operator.filter.dtype, geometry.weight_lanes)
     all_weights = filters * parts * part[0] * part[1] * weight_row
     all_pixels = volume(_pixels(job, job.space[:3]))
-    blocks = _blocks(job, geometry)
+    blocks = {block: _groups_in(layer, block) for block in _blocks(job, geometry)}
+    sets = {b: [len(geometry.filter_sets(layer, part, each)) for each in pieces(range(filters), b)] for b in blocks}
 
     for band in _bands(job.space[:3]):
         pixels, bands = _pixels(job, band), tile_count(job.space[:3], band)
-        box, input_size, _ = input_layout(convolution, pixels + whole(part), geometry)
-        too_many_sums = parts > 1 and volume(pixels) * drain > _PARTIAL_SUM_ROWS and math.prod(band) > 1
-        if input_size > geometry.input_capacity or too_many_sums:
+        if parts > 1 and volume(pixels) * drain > _PARTIAL_SUM_ROWS and math.prod(band) > 1:
             continue
-        input_row = geometry.load_cycles(part[2], convolution.input.dtype, geometry.input_lanes)
-        one_input = 3 * COMMAND_CYCLES + transfer_cycles(box, convolution.input.shape, input_row)
-        input_stays = parts * input_size <= geometry.input_capacity
+        layouts = {n: input_layout(convolution, pixels + whole((*part, n)), geometry) for n in set(blocks.values())}
 
-        for block in blocks:
+        for block, groups_read in blocks.items():
+            box, input_size, _ = layouts[groups_read]
             tile = (*band, block, *job.window)
-            staged = stage_size(job, tile, geometry)
-            if staged > geometry.stage_capacity:
+            if (
+                input_size > geometry.input_capacity
+                or (staged := stage_size(job, tile, geometry)) > geometry.stage_capacity
+            ):
                 continue
-            block_count, per_block = ceil_div(filters, block), ceil_div(block, geometry.array_outputs)
-            groups = filters // block * per_block + ceil_div(filters % block, geometry.array_outputs)
+            input_row = geometry.load_cycles(len(box[3]), convolution.input.dtype, geometry.input_lanes)
+            one_input = 3 * COMMAND_CYCLES + transfer_cycles(box, convolution.input.shape, input_row)
+            input_stays = parts * input_size <= geometry.input_capacity
+            block_count, per_block, groups = len(sets[block]), max(sets[block]), sum(sets[block])
             per_group = max(all_pixels * max(steps, drain) + 2 * bands, bands * COMMAND_CYCLES)
             one_output = vector_cycles(job, tile, geometry)
             storing, other_operands = (bands * block_count * n for n in (one_output, load_cycles(job, tile, geometry)))
 
             for blocks_outside in (False, True)[: 1 + (block_count > 1 and bands > 1)]:
                 kept = (per_block if blocks_outside else groups) * parts * steps <= geometry.weight_capacity
-                passes = groups if not input_stays else block_count if blocks_outside else 1
+                passes = groups if not input_stays else block_count if blocks_outside or layer.groups > 1 else 1
                 inputs = passes * bands * parts * one_input
                 loading = inputs + other_operands + all_weights * (1 if kept else bands)
                 computing = groups * parts * per_group

@@ -154,5 +154,5 @@ def _pools_on_chip(pool: Gathering, convolution: conv2d) -> bool:
     if not isinstance(pool, Pool) or convolution.shape != convolution.image_shape:
         return False
     window = pool.window
-    disjoint = window.size == window.strides and window.before == window.after == (0, 0)
+    disjoint = window.size == window.span == window.strides and window.before == window.after == (0, 0)
     return disjoint and math.prod(window.size) <= _LARGEST_FUSED_POOL

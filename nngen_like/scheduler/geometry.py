@@ -5,8 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from ..bits import ceil_div, next_power_of_two, previous_power_of_two
 from ..dtypes import DType
+from ..operators.convolution import conv2d
 from ..operators.tensor import Shape
 from .jobs import Job
 
@@ -20,8 +23,16 @@ class Reduction(NamedTuple):
     steps: int
 
 
-def reduction(window: Shape, lanes: int) -> Reduction:
-    rows, columns, channels = window
+def walks_by_tap(layer: conv2d) -> bool:
+    """Whether the taps of a kernel row lie apart in the input buffer."""
+    return layer.groups > 1 or layer.window.span != layer.window.size
+
+
+def reduction(layer: conv2d, part: Shape, lanes: int) -> Reduction:
+    """For a part of one filter."""
+    rows, columns, channels = part
+    if walks_by_tap(layer):
+        return Reduction(channels, rows * columns, False, rows * columns * ceil_div(channels, lanes))
     run = columns * channels
     joined = rows > 1 and run > lanes and run % lanes != 0
     return Reduction(run, rows, joined, ceil_div(rows * run, lanes) if joined else rows * ceil_div(run, lanes))
@@ -64,6 +75,23 @@ class Geometry:
     def load_cycles(self, elements: int, dtype: DType, lanes: int) -> int:
         """For one row, into a buffer that takes `lanes` elements a cycle."""
         return max(self.beats(elements, dtype), ceil_div(elements, lanes))
+
+    def groups_at_once(self, layer: conv2d, part: Shape) -> int:
+        """Small groups share the array, each on its own inputs and outputs; the other weights are zero."""
+        channels = layer.filter_shape[3]
+        if layer.groups == 1 or part[2] < channels or layer.factors(np.zeros(1, int)).any():
+            return 1
+        return max(min(self.array_inputs // channels, self.array_outputs // layer.filters_per_group, layer.groups), 1)
+
+    def filter_sets(self, layer: conv2d, part: Shape, block: range) -> list[range]:
+        """A block's filters, in the sets that the array holds together: whole groups, or a part of one."""
+        sets, per_group, most = [], layer.filters_per_group, self.groups_at_once(layer, part)
+        while block:
+            whole = 0 if block.start % per_group else min(len(block) // per_group, most)
+            size = whole * per_group if whole > 1 else min(self.array_outputs, per_group - block.start % per_group)
+            sets.append(block[:size])
+            block = block[size:]
+        return sets
 
     def lanes_of(self, job: Job) -> int:
         """Results a cycle. It is one where neighbouring results do not come from neighbouring elements."""

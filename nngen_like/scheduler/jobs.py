@@ -76,10 +76,8 @@ class Convolution:
 
     @cached_property
     def indices(self) -> tuple[Index, ...]:
-        """The input's, over the loops (image, row, column, kernel row, kernel column, channel)."""
-        window = self.operator.window
-        rows, columns = (Index(((1 + i, window.strides[i]), (3 + i, 1)), -window.before[i]) for i in (0, 1))
-        return along(0), rows, columns, along(5)
+        """The input's, over the loops (image, row, column, kernel row, kernel column, channel, group)."""
+        return along(0), *self.operator.window.indices(1, 3), Index(((5, 1), (6, self.operator.filter_shape[3])))
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,7 @@ from dataclasses import replace
 
 from ..bits import ceil_div, next_power_of_two, previous_power_of_two
 from ..config import Config
-from ..dtypes import DType
 from ..operators.convolution import conv2d
-from ..operators.tensor import Shape
 from .dot_tiling import smallest_input
 from .geometry import Geometry, reduction
 from .jobs import Job
@@ -56,9 +54,10 @@ def _shape_array(layers: Sequence[conv2d], geometry: Geometry, multipliers: int 
     largest = max(layers, key=lambda layer: layer.requested_multipliers)
     budget = multipliers or largest.requested_multipliers
     least_inputs, least_outputs = (largest.par_ich, largest.par_och) if multipliers is None else (1, 1)
-    most_inputs = max(least_inputs, *(layer.terms_per_sum for layer in layers))
+    most_inputs = max(least_inputs, *(layer.terms_per_sum * layer.groups for layer in layers))
     most_outputs = max(least_outputs, *(layer.filter_shape[0] for layer in layers))
-    kinds = Counter((math.prod(layer.image_shape[:3]), layer.filter_shape, layer.filter.dtype) for layer in layers)
+    examples: dict[tuple, conv2d] = {}
+    kinds = Counter(examples.setdefault(_kind(layer), layer) for layer in layers)
     candidates = []
     for outputs in range(least_outputs, min(budget // least_inputs, most_outputs) + 1):
         widest = min(budget // outputs, most_inputs)
@@ -66,7 +65,7 @@ def _shape_array(layers: Sequence[conv2d], geometry: Geometry, multipliers: int 
             requantizers = 1
             while requantizers <= min(outputs, max(budget // 16, 1)):
                 shape = replace(geometry, array_inputs=inputs, array_outputs=outputs, requantizers=requantizers)
-                candidates.append((sum(n * _layer_cycles(*kind, shape) for kind, n in kinds.items()), shape))
+                candidates.append((sum(n * _layer_cycles(kind, shape) for kind, n in kinds.items()), shape))
                 requantizers *= 2
     fastest = min(cycles for cycles, _ in candidates)
     return min((shape for cycles, shape in candidates if cycles <= fastest * _NEARLY_AS_FAST), key=_area)
@@ -77,20 +76,31 @@ def _area(shape: Geometry) -> int:
     return shape.array_inputs * shape.array_outputs + 6 * shape.requantizers + shape.input_lanes + shape.array_outputs
 
 
-def _layer_cycles(pixels: int, filter_shape: Shape, dtype: DType, shape: Geometry) -> int:
-    filters, rows, columns, channels = filter_shape
-    steps = reduction((rows, columns, channels), shape.array_inputs).steps
-    full, rest = divmod(filters, shape.array_outputs)
-    per_pixel = full * max(steps, ceil_div(shape.array_outputs, shape.requantizers))
+def _kind(layer: conv2d) -> tuple:
+    """Layers of one kind take the same time."""
+    return type(layer), layer.image_shape, layer.filter_shape, layer.filter.dtype, layer.groups, layer.window.span
+
+
+def _layer_cycles(layer: conv2d, shape: Geometry) -> int:
+    (filters, rows, columns, channels), window = layer.filter_shape, layer.filter_shape[1:]
+    steps, together = reduction(layer, window, shape.array_inputs).steps, shape.groups_at_once(layer, window)
+    width, among = (
+        (together * layer.filters_per_group, filters)
+        if together > 1
+        else (shape.array_outputs, layer.filters_per_group)
+    )
+    full, rest = divmod(among, width)
+    per_pixel = full * max(steps, ceil_div(width, shape.requantizers))
     per_pixel += max(steps, ceil_div(rest, shape.requantizers)) if rest else 0
-    return max(pixels * per_pixel, filters * rows * columns * shape.load_cycles(channels, dtype, shape.weight_lanes))
+    loading = filters * rows * columns * shape.load_cycles(channels, layer.filter.dtype, shape.weight_lanes)
+    return max(math.prod(layer.image_shape[:3]) * per_pixel * (filters // among), loading)
 
 
 def _size_dot_buffers(jobs: Sequence[Job], geometry: Geometry, config: Config) -> Geometry:
     """Room for two bands and two groups of filters, so that one loads while the other is in use."""
     layers = [job.convolution.operator for job in jobs if job.convolution]
     multipliers = geometry.array_inputs * geometry.array_outputs
-    longest = max(reduction(layer.filter_shape[1:], geometry.array_inputs).steps for layer in layers)
+    longest = max(reduction(layer, layer.filter_shape[1:], geometry.array_inputs).steps for layer in layers)
     words = min(max(2 * longest, _RAM_DEPTH), _DEEPEST_WEIGHTS)
     elements = max(min(2 * max(map(_band, layers)), _LARGEST_INPUT), _RAM_DEPTH * geometry.input_lanes)
     shortest = max(min(geometry.word(layer.filter.dtype), layer.filter_shape[3]) for layer in layers)
@@ -113,10 +123,10 @@ def _size_dot_buffers(jobs: Sequence[Job], geometry: Geometry, config: Config) -
 
 def _band(layer: conv2d) -> int:
     """Input elements for enough pixels to hide the loading of weights."""
-    window, channels = layer.window, layer.filter_shape[3]
+    window, channels = layer.window, layer.input_shape[3]
     rows = min(window.out[0], ceil_div(_PIXELS_IN_A_BAND, window.out[1]))
     images = min(layer.image_shape[0], max(_PIXELS_IN_A_BAND // math.prod(window.out), 1))
     height, width = (
-        (n - 1) * s + k for n, s, k in zip((rows, window.out[1]), window.strides, window.size, strict=True)
+        (n - 1) * s + k for n, s, k in zip((rows, window.out[1]), window.strides, window.span, strict=True)
     )
     return images * height * width * channels

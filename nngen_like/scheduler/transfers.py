@@ -118,15 +118,23 @@ class Transfers:
         fields |= self._unpacking(to.buffer, dtype, lanes) | {"first_part": first_part}
         self._read(stored, box, fields, cycles, to.spans(box))
 
-    def load_weights(self, stored: Stored, box: Box, walk: Reduction, buffer: BufferUse, address: int) -> None:
-        """One filter to each of the array's outputs. The packer starts a new word after each pass of loop 1."""
+    def load_weights(
+        self, stored: Stored, box: Box, groups: int, walk: Reduction, buffer: BufferUse, address: int
+    ) -> None:
+        """One filter to each of the array's outputs. The packer starts a new word after each pass of loop 1.
+
+        After each pass of loop 3 it moves on to the next group's inputs.
+        """
         dtype, (filters, rows, columns, channels) = stored.placement.dtype, map(len, box)
         lanes, width = min(self.geometry.word(dtype), self.geometry.weight_lanes), self.geometry.array_inputs
         runs = 1 if walk.joined else walk.runs
-        levels = [Level(n, (0,)) for n in (ceil_div(channels, lanes), rows * columns // runs, runs, filters)]
+        levels = [
+            Level(n, (0,)) for n in (ceil_div(channels, lanes), rows * columns // runs, runs, filters // groups, groups)
+        ]
         tail = (channels - 1) % lanes + 1
         spill = (rows * columns * channels // runs - tail) % width + tail > width
         fields = {"address": address % buffer.capacity, "tail": tail - 1, "spill": int(spill)}
+        fields |= {"indent": channels} if groups > 1 else {}
         fields |= nest_fields(levels) | self._unpacking(buffer, dtype, lanes) | {"lanes": lanes - 1}
         self._read(stored, box, fields, iterations(levels) + spill * runs * filters, buffer.spans(address, walk.steps))
 

@@ -133,11 +133,13 @@ class _LoadUnit:
     def _pack_weights(self, buffer: Buffer, array: Array) -> None:
         unit, width, fill_bits = self.unit, buffer.element_bits, index_bits(array.inputs) + 1
         in_use = join(self._chunk["mask"][lane].as_signed().fit(width) for lane in range(buffer.lanes))
-        ends = {"run_ends": self._at_end[:2], "filter_ends": self._at_end[:3], "command_ends": self._at_end}
+        ends = {"run_ends": self._at_end[:2], "filter_ends": self._at_end[:3]}
+        ends |= {"group_ends": self._at_end[:4], "command_ends": self._at_end}
         ends = {name: unit.wire(name, 1, vg.Uand(levels.v)) for name, levels in ends.items()}
         chunk = {
             "chunk": unit.wire("weights", buffer.lanes * width, self._elements(buffer, fills=False).v & in_use.v),
             "last_lane": self._chunk["last_lane"].fit(fill_bits),
+            "indent": self._descriptor["indent"].fit(fill_bits),
             "first_address": self._address.fit(address_bits(buffer)),
         }
         valid = {"valid": unit.wire("weights_valid", 1, self._valid(buffer))}

@@ -1,5 +1,6 @@
 // Packs chunks of a filter into words as wide as the array, which need not be a power of two.
 // Lanes past a chunk's end are zero. If a run's last chunk overflows its word, the next cycle must be idle.
+// Each group's filters begin `indent` lanes after the previous group's, and are zero elsewhere.
 module DESIGN_weight_packer #(
   parameter LANES = 8,  // no more than INPUTS
   parameter INPUTS = 9,
@@ -15,7 +16,9 @@ module DESIGN_weight_packer #(
   input  wire [FILL_BITS-1:0]    last_lane,
   input  wire                    run_ends,
   input  wire                    filter_ends,
+  input  wire                    group_ends,
   input  wire                    command_ends,
+  input  wire [FILL_BITS-1:0]    indent,
   input  wire [ADDRESS_BITS-1:0] first_address,
   output reg  [OUTPUTS-1:0]      write,
   output reg  [ADDRESS_BITS-1:0] address,
@@ -25,13 +28,14 @@ module DESIGN_weight_packer #(
   localparam [FILL_BITS-1:0] LAST_INPUT = LAST[FILL_BITS-1:0];
 
   reg [INPUTS*WIDTH-1:0] pending;
-  reg [FILL_BITS-1:0] filled;
+  reg [FILL_BITS-1:0] filled, margin;
   reg [OUTPUTS-1:0] filter;
   reg spills, filter_starts;
   reg [2*INPUTS*WIDTH-1:0] placed;
   integer i;
 
   wire [FILL_BITS-1:0] highest = filled + last_lane;
+  wire [FILL_BITS-1:0] next_margin = command_ends ? 0 : group_ends ? margin + indent : margin;
   wire overflows = highest > LAST_INPUT;
   wire word_ends = overflows || highest == LAST_INPUT || run_ends;
 
@@ -54,7 +58,8 @@ module DESIGN_weight_packer #(
     if (valid) begin
       word <= completed;
       pending <= word_ends ? placed[INPUTS*WIDTH +: INPUTS*WIDTH] : completed;
-      filled <= overflows ? highest - LAST_INPUT : word_ends ? 0 : highest + 1'b1;
+      filled <= overflows ? highest - LAST_INPUT : word_ends ? next_margin : highest + 1'b1;
+      margin <= next_margin;
       if (word_ends) begin
         address <= filter_starts ? first_address : address + 1'b1;
         filter_starts <= filter_ends;
@@ -62,7 +67,7 @@ module DESIGN_weight_packer #(
       if (filter_ends) filter <= command_ends ? 1 : filter << 1;
     end
     if (clear) begin
-      {pending, filled, spills, write} <= 0;
+      {pending, filled, margin, spills, write} <= 0;
       filter <= 1;
       filter_starts <= 1;
     end
