@@ -61,7 +61,7 @@ def test_the_test_bench_needs_no_python_and_can_fail(tmp_path):
         ("if (ready) valid <= 0;", "valid <= 0;", "changed before its handshake"),
         ("wlast <= last;", "wlast <= 1;", "WLAST is misplaced"),
         ("wire fits = remaining <= room;", "wire fits = 1;", "crosses a 4 KiB boundary"),
-        ("busy && bus_idle && (clear", "busy && (clear", "busy fell while a burst was open"),
+        ("busy && bus_idle && (aborting", "busy && (aborting", "busy fell while a burst was open"),
     ],
 )
 def test_the_bus_checker_catches_a_broken_design(right, wrong, complaint):

@@ -39,6 +39,7 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     "minimum": lambda node, a, b: np.minimum(a, b),
     "absolute": lambda node, a: np.abs(a),
     "wrap": _wrap,
+    "within": lambda node, a: a,
     "divide": lambda node, a, b: np.where(b == 0, 0, a // np.maximum(b, 1)),
     "lookup": _lookup,
 }

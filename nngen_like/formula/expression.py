@@ -157,6 +157,11 @@ def fetch(address: Expr, dtype: DType) -> Expr:
     return _node("fetch", (address,), dtype.low, dtype.high, dtype)
 
 
+def known_within(x: Expr, bounds: tuple[int, int]) -> Expr:
+    """x, which the caller knows to lie in a narrower range than its parts show."""
+    return _node("within", (x,), max(x.low, bounds[0]), min(x.high, bounds[1]), bounds)
+
+
 def clamp(x: Expr, low: int, high: int) -> Expr:
     return maximum(minimum(x, high), low)
 
@@ -177,6 +182,7 @@ _BUILDERS: dict[str, Callable[..., Expr]] = {
     "divide": divide,
     "lookup": lookup,
     "fetch": fetch,
+    "within": known_within,
 }
 
 

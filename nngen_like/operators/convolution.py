@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -240,9 +241,13 @@ class conv2d(Operator):
     @property
     def has_plain_products(self) -> bool:
         """Whether a product neither wraps nor is shifted."""
-        x, w = (port(name, t.dtype.low, t.dtype.high) for name, t in (("x", self.input), ("w", self.filter)))
-        exact = self.times(x, w)
+        exact = self._any_product()
         return wrap(exact, self.mul_dtype) is exact and self.rshift_mul is None and not self.cshamt_mul
+
+    def _any_product(self) -> Expr:
+        return self.times(
+            *(port(name, t.dtype.low, t.dtype.high) for name, t in (("x", self.input), ("w", self.filter)))
+        )
 
     def times(self, x: Expr, w: Expr) -> Expr:
         return x * w
@@ -311,7 +316,9 @@ class conv2d(Operator):
     def _sums(self, rows: np.ndarray, values: Values) -> np.ndarray:
         weights = values[self.filter].reshape(-1, self.terms_per_sum)
         if self.has_plain_products:
-            return self.contract(rows, self.factors(weights), exact_matmul)
+            product = self._any_product()
+            matmul = functools.partial(exact_matmul, largest_product=max(-product.low, product.high))
+            return self.contract(rows, self.factors(weights), matmul)
         block = max(1, _BLOCK_ELEMENTS // weights.size)
         blocks = (rows[:, first : first + block] for first in range(0, rows.shape[1], block))
         return np.concatenate([self._sums_by_formula(each, weights, values) for each in blocks])

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import veriloggen as vg
 
 from ..bits import signed_bits, unsigned_bits
-from ..dtypes import DType
-from ..formula import Expr, constant, nodes, rewrite, wrap
+from ..formula import Expr, constant, known_within, nodes, rewrite
 from ..scheduler.plan import Buffer
 from .circuit import Circuit, Library
 from .tables import constant_table, loaded_table
@@ -84,13 +83,13 @@ def _without_needless_multiplier(node: Expr) -> Expr:
     total = constant(0)
     for digit, position in sorted(digits, reverse=True):
         total = total + (x << position) if digit > 0 else total - (x << position)
-    return wrap(total, DType(width_of(node), node.low < 0))
+    return known_within(total, (node.low, node.high))
 
 
 def _is_wiring(node: Expr) -> bool:
     by_constant = node.kind.startswith("shift_") and node.args[1].is_constant
     sign_test = node.kind == "less" and node.args[1] is constant(0)
-    return node.kind in ("constant", "port", "wrap") or by_constant or sign_test
+    return node.kind in ("constant", "port", "wrap", "within") or by_constant or sign_test
 
 
 class _Builder:
