@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,3 +24,16 @@ class Grid:
 
     def to_reals(self, integers: np.ndarray) -> np.ndarray:
         return (integers - self.zero_point) * self.scale
+
+
+@dataclass(frozen=True)
+class OnGrids:
+    """A function of real numbers, as a function of the integers that stand for them."""
+
+    function: Callable[..., np.ndarray]
+    operands: tuple[Grid, ...]
+    result: Grid
+    dtype: DType
+
+    def __call__(self, *integers: np.ndarray) -> np.ndarray:
+        return self.result.to_integers(self.function(*map(Grid.to_reals, self.operands, integers)), self.dtype)

@@ -109,7 +109,7 @@ def test_no_calibration_warns(capsys):
         ("build model.onnx -o data.npz/out", "cannot write the bundle"),
         (f"{BUILD} --multipliers 0", "multipliers"),
         (f"{BUILD} --bus-bits 48", "48"),
-        ("build model.onnx -o out --calibrate absent.npy", "cannot read absent.npy"),
+        ("build model.onnx -o out --calibrate absent.npy", "cannot read the data absent.npy"),
         ("build model.onnx -o out --calibrate model.onnx", "not an .npy or .npz"),
         ("build model.onnx -o out --calibrate nhwc.npy", "transpose the data"),
         ("build model.onnx -o out --calibrate empty.npy", "takes the shape (N, 3, 8, 8)"),
@@ -125,7 +125,7 @@ def test_refusals(line, message, tmp_path, capsys):
     np.save("nhwc.npy", np.zeros((2, 8, 8, 3)))
     np.save("empty.npy", np.zeros((0, 3, 8, 8)))
     np.save("nan.npy", np.stack([np.zeros((3, 8, 8)), np.full((3, 8, 8), np.nan)]))
-    np.savez("misnamed.npz", images=np.zeros((2, 3, 8, 8)))
+    np.savez("misnamed.npz", images=np.zeros((2, 3, 8, 8)), labels=np.zeros(2))
     before = set(tmp_path.iterdir())
     assert command(line) == 2
     assert message in capsys.readouterr().err

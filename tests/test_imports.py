@@ -11,18 +11,31 @@ PACKAGE = Path(__file__).parents[1] / "nngen_like"
 PARTS = {path.stem for path in [*PACKAGE.glob("*.py"), *(path.parent for path in PACKAGE.glob("*/__init__.py"))]}
 
 SHARED = {
-    *("accelerator", "bits", "boundary", "config", "dtypes", "errors", "formula", "grid", "placement", "registers")
+    *(
+        "accelerator",
+        "bits",
+        "boundary",
+        "config",
+        "dtypes",
+        "errors",
+        "files",
+        "formula",
+        "grid",
+        "placement",
+        "registers",
+    )
 }
 """The vocabulary that any stage may use."""
 
 MAY_IMPORT = {
     "operators": set(),
-    "onnx_import": {"operators", "onnx"},
+    "host": {"onnx"},
+    "onnx_import": {"operators", "host", "onnx"},
     "quantize": {"operators"},
     "scheduler": {"operators"},
     "verilog": {"scheduler", "veriloggen", "pyverilog"},
     "sim": {"veriloggen"},
-    "runtime": {"operators", "sim"},
+    "runtime": {"operators", "host", "sim"},
 } | {part: set() for part in SHARED}
 
 FACADES = {

@@ -1,7 +1,8 @@
 """From an ONNX model and samples to a bundle on disk."""
 
 from .compile_model import compile_model, module_name
+from .noise import noise_samples
 from .verify_import import verify_import
 from .write import check_destination, write_bundle
 
-__all__ = ["check_destination", "compile_model", "module_name", "verify_import", "write_bundle"]
+__all__ = ["check_destination", "compile_model", "module_name", "noise_samples", "verify_import", "write_bundle"]

@@ -11,10 +11,8 @@ import numpy as np
 
 from ..generate import export_ndarray, generate
 from ..onnx_import import FloatModel
-from ..quantize import LayerError, measure_errors, quantize_graph
+from ..quantize import LayerError, measure_errors, needs_calibration, quantize_graph, without_wild_samples
 from ..runtime import Bundle, Connection
-
-_SAMPLES_TO_MEASURE = 32  # the report steadies long before the ranges do
 
 
 def module_name(model: Path) -> str:
@@ -28,8 +26,10 @@ def compile_model(
 ) -> tuple[Bundle, list[LayerError]]:
     """The bundle, and the error of each layer on the first of the calibration samples."""
     floats, feeds = model.output_tensors, model.feeds(samples)
+    if needs_calibration(floats):
+        feeds = dict(without_wild_samples(feeds))
     quantized = quantize_graph(floats, feeds)
-    errors = measure_errors(floats, quantized, {t: v[: _SAMPLES_TO_MEASURE * t.shape[0]] for t, v in feeds.items()})
+    errors = measure_errors(floats, quantized, feeds)
 
     outputs = [quantized.integer[tensor] for tensor in floats]
     accelerator = generate(outputs, name, dict(config)).accelerator
@@ -42,6 +42,7 @@ def compile_model(
         graph_outputs=tuple(outputs),
         inputs=tuple(Connection(port, quantized.grids[t], inputs.index(t)) for port, t in model.inputs.items()),
         outputs=tuple(Connection(port, quantized.grids[t], floats.index(t)) for port, t in model.outputs.items()),
-        tail=model.tail,
+        ends=model.ends,
+        original=model.original,
     )
     return bundle, errors

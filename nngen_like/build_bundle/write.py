@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
+from ..operators.graph import evaluate, externs
 from ..runtime import Bundle
 from ..runtime.manifest import bundle_files, is_bundle
 from ..sim import write_testbench
@@ -29,8 +30,10 @@ def check_destination(folder: Path) -> None:
 def write_bundle(folder: Path, bundle: Bundle, sample: Mapping[str, np.ndarray]) -> None:
     """The bundle's test bench runs `sample`."""
     check_destination(folder)
-    inputs = bundle.encode(sample)
+    inputs = bundle.encode(bundle.ends.before(sample))
     expected = bundle.run_integer_model(inputs)
+    feeds = dict(zip(bundle.graph_inputs, inputs, strict=True))
+    host_values = [evaluate([*call.args, call], feeds) for call in externs(bundle.graph_outputs)]
     target = folder.resolve()
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -40,7 +43,7 @@ def write_bundle(folder: Path, bundle: Bundle, sample: Mapping[str, np.ndarray])
             fresh.mkdir()
             for name, data in bundle_files(bundle).items():
                 (fresh / name).write_bytes(data)
-            write_testbench(fresh, bundle.accelerator, bundle.parameters, inputs, expected)
+            write_testbench(fresh, bundle.accelerator, bundle.parameters, inputs, expected, host_values)
             _replace(target, fresh, old=Path(scratch, "old"))
     except OSError as error:
         raise InputError(f"cannot write the bundle {folder}: {error.strerror}") from None

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
 from ..errors import InputError, SimulationError
-from . import build, demo, run
+from . import build, check, demo, run
+from .summary import printable
 
-_COMMANDS = {"build": build, "run": run, "demo": demo}
-_FAILED, _REFUSED, _INTERRUPTED = 1, 2, 130
+_COMMANDS = {"check": check, "build": build, "run": run, "demo": demo}
+_FAILED, _REFUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
 
 
 def main(words: Sequence[str] | None = None) -> int:
     """Give the exit code."""
     arguments = _parser().parse_args(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may hold what the terminal's encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
@@ -30,6 +35,12 @@ def main(words: Sequence[str] | None = None) -> int:
         return _FAILED
     except KeyboardInterrupt:
         return _INTERRUPTED
+    except BrokenPipeError:  # a pager has quit. Python flushes once more as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except MemoryError:
+        _complain("error", "out of memory; give fewer samples, a smaller --shape or a smaller model")
+        return _REFUSED
     return 0
 
 
@@ -43,4 +54,5 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _complain(kind: str, message: object) -> None:
-    print(f"nngen-like: {kind}: {message}", file=sys.stderr)
+    text = "\n".join(map(printable, str(message).split("\n")))
+    print(f"nngen-like: {kind}: {text}", file=sys.stderr)

@@ -3,58 +3,73 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from ..boundary import Port, first_sample
-from ..build_bundle import check_destination, compile_model, module_name, verify_import, write_bundle
-from ..onnx_import import import_model, load_model
-from ..runtime import load_samples
-from .summary import describe_bundle, describe_errors
+from ..boundary import first_sample
+from ..build_bundle import check_destination, compile_model, module_name, noise_samples, verify_import, write_bundle
+from ..onnx_import import import_model
+from ..quantize import assign_types, needs_calibration
+from ..runtime import Preparation, holds_images, load_samples
+from .options import (
+    DATA_FORMS,
+    add_image_arguments,
+    add_model_arguments,
+    describe_preparation,
+    preparation_from,
+    read_model,
+)
+from .precision import add_type_arguments, describe_errors
+from .summary import describe_bundle
 
 MULTIPLIERS, BUS_BITS = 64, 64
 _NOISE_SAMPLES = 16
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL.onnx")
+    add_model_arguments(parser)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the bundle's folder")
-    parser.add_argument(
-        "--calibrate", type=Path, metavar="DATA", help="real inputs, about 100: an .npy, or an .npz keyed by input name"
-    )
+    parser.add_argument("--calibrate", type=Path, metavar="DATA", help=f"about 100 real inputs: {DATA_FORMS}")
     parser.add_argument(
         "--multipliers", type=int, default=MULTIPLIERS, metavar="N", help="products a cycle (default: %(default)s)"
     )
     parser.add_argument(
         "--bus-bits", type=int, default=BUS_BITS, metavar="N", help="AXI data width, 32 to 512 (default: %(default)s)"
     )
+    add_type_arguments(parser)
+    add_image_arguments(parser, "The bundle remembers these for 'run'.")
 
 
 def execute(arguments: argparse.Namespace) -> None:
     check_destination(arguments.output)
-    original = load_model(arguments.model)
-    model = import_model(original)
-    ports = list(model.inputs)
-    samples = _noise(ports) if arguments.calibrate is None else load_samples(arguments.calibrate, ports)
+    original = read_model(arguments)
+    model = import_model(original, host=arguments.host, host_ends=True)
+    assign_types(model.output_tensors, arguments.activation_type, arguments.weight_type)
+    is_fully_quantized = not needs_calibration(model.output_tensors)
+    ports, data, preparation = model.ends.inputs, arguments.calibrate, preparation_from(arguments, Preparation())
+    samples = noise_samples(ports, _NOISE_SAMPLES) if data is None else load_samples(data, ports, preparation)
+    if data is not None and holds_images(data):
+        print(describe_preparation(preparation, ports[0]))
+    elif data is not None and preparation != Preparation():
+        warnings.warn(f"{data} is used as it is: the image options are kept for images given to 'run'", stacklevel=1)
     sample = first_sample(samples, ports)
     if verify_import(original, model, sample):
         print(f"Imported {arguments.model}; the float graph matches it on a sample.")
 
+    if is_fully_quantized:
+        unneeded = "; --calibrate is not needed, and only gives the samples for the table below" * (data is not None)
+        print(f"The file is fully quantized, so its scales, zero points and weights are kept{unneeded}.")
+        if arguments.activation_type or arguments.weight_type:
+            warnings.warn("the file's own types are kept; for others, build the float model", stacklevel=1)
+
     config = {"multipliers": arguments.multipliers, "maxi_datawidth": arguments.bus_bits}
     bundle, errors = compile_model(model, samples, module_name(arguments.model), config)
-    write_bundle(arguments.output, bundle, sample)
+    write_bundle(arguments.output, dataclasses.replace(bundle, preparation=preparation), sample)
     print(describe_errors(errors), describe_bundle(bundle, arguments.output), sep="\n\n")
-    if arguments.calibrate is None:  # last, where it will be seen
+    if data is None and not is_fully_quantized:  # last, where it will be seen
         warnings.warn(
             "NOT CALIBRATED. The ranges come from random noise, so results on real data will be poor. "
             "The Verilog and its cycles are right; for accuracy, build again with --calibrate DATA",
             stacklevel=1,
         )
-
-
-def _noise(ports: Sequence[Port]) -> dict[str, np.ndarray]:
-    rng = np.random.default_rng(0)
-    return {port.name: rng.normal(size=(_NOISE_SAMPLES * port.shape[0], *port.shape[1:])) for port in ports}

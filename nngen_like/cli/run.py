@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import InputError
-from ..runtime import BACKENDS, load_samples, open_bundle, run_bundle, save_results
-from .summary import describe_run
+from ..runtime import BACKENDS, Bundle, holds_images, load_samples, open_bundle, run_bundle, run_floats, save_results
+from ..runtime.labels import class_count, load_labels, predictions
+from .options import DATA_FORMS, add_image_arguments, describe_preparation, preparation_from
+from .summary import describe_run, describe_top1, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bundle", type=Path, metavar="DIR", help="a folder that 'build' wrote")
-    parser.add_argument(
-        "--input", type=Path, required=True, metavar="DATA", help="an .npy, or an .npz keyed by input name"
-    )
+    parser.add_argument("--input", type=Path, required=True, metavar="DATA", help=DATA_FORMS)
     parser.add_argument(
         "--output", type=Path, metavar="OUT.npz", help="where to save the results (default: print them)"
     )
@@ -26,17 +28,54 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="model",
         help="a simulator's results are compared with the integer model's (default: %(default)s)",
     )
+    parser.add_argument(
+        "--labels",
+        nargs="?",
+        const="",
+        metavar="FILE",
+        help="print top-1 for float and for integer. FILE is an .npy, an .npz or text; "
+        "without it, the labels are DATA's class folders or its array 'labels'",
+    )
+    add_image_arguments(parser, "What 'build' was given takes the place of these defaults.")
 
 
 def execute(arguments: argparse.Namespace) -> None:
     bundle, output = open_bundle(arguments.bundle), arguments.output
-    if output is not None and (output.is_dir() or not output.parent.is_dir()):  # found out before a long run
-        raise InputError(f"cannot write {output}; name a file in a folder that exists")
-    results = run_bundle(bundle, load_samples(arguments.input, bundle.input_ports), arguments.backend)
+    if output is not None:
+        _check_output(output, [arguments.input, Path(arguments.labels or arguments.input)])
+    preparation = preparation_from(arguments, bundle.preparation)
+    samples = load_samples(arguments.input, bundle.input_ports, preparation)
+    if holds_images(arguments.input):
+        print(describe_preparation(preparation, bundle.input_ports[0]))
+    elif preparation != bundle.preparation:
+        warnings.warn(f"{arguments.input} is used as it is: the image options apply only to images", stacklevel=1)
+    labels = None if arguments.labels is None else _labels(arguments, bundle, samples)
+
+    results = run_bundle(bundle, samples, arguments.backend)
     print(describe_run(results, arguments.backend))
     if output is not None:
         save_results(output, results.outputs)
         print(f"Wrote {output}.")
-        return
-    for name, value in results.outputs.items():
-        print(f"{name} {value.shape}:\n{np.array2string(value, 120, 4, suppress_small=True, threshold=200)}")
+    if labels is not None:
+        name = bundle.ends.results[0]
+        print(describe_top1(labels, predictions(run_floats(bundle, samples)[name]), predictions(results.outputs[name])))
+    elif output is None:
+        for name, value in results.outputs.items():
+            text = np.array2string(value, 120, 4, suppress_small=True, threshold=200)
+            print(f"{printable(name)} {value.shape}:\n{text}")
+
+
+def _check_output(output: Path, sources: list[Path]) -> None:
+    """Before a long run, rather than after it."""
+    if output.is_dir() or not output.parent.is_dir():
+        raise InputError(f"cannot write {output}; name a file in a folder that exists")
+    if output.exists() and any(source.exists() and source.samefile(output) for source in sources):
+        raise InputError(f"{output} is an input of this run, so it is left alone; choose another --output")
+
+
+def _labels(arguments: argparse.Namespace, bundle: Bundle, samples: Mapping[str, np.ndarray]) -> np.ndarray:
+    name = bundle.ends.results[0]
+    first = run_floats(bundle, bundle.ends.select(samples, 0, 1))[name]
+    rows = len(first) if len(first) == bundle.input_ports[0].shape[0] else 1  # a model may fix a batch above 1
+    path, count = Path(arguments.labels or arguments.input), rows * bundle.ends.count(samples)
+    return load_labels(path, arguments.input, count, class_count(name, first, rows))

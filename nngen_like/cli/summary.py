@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..quantize import LayerError
+import numpy as np
+
+from ..boundary import Value
+from ..onnx_import import Fate
 from ..runtime import Bundle, Results
 from ..runtime.manifest import verilog_file
 
-_NAME_WIDTH = 44
-
-
-def describe_errors(errors: Sequence[LayerError]) -> str:
-    lines = ["Quantized to int8. Signal-to-noise ratio against the float graph, after each layer:"]
-    for layer in errors:
-        if layer.name is not None:  # the rest only rearrange
-            shape = "x".join(map(str, layer.shape))
-            lines.append(f"  {_short(layer.name):{_NAME_WIDTH}} {layer.operator:11} {shape:14} {layer.snr_db:5.1f} dB")
-    return "\n".join(lines)
+NAME_WIDTH = 44
+_MOST_NODES_TO_NAME = 4
 
 
 def describe_bundle(bundle: Bundle, folder: Path) -> str:
@@ -30,10 +26,43 @@ def describe_bundle(bundle: Bundle, folder: Path) -> str:
         "Engine": f"{accelerator.multipliers} multipliers, {accelerator.ports.maxi_datawidth}-bit AXI4 master",
         "Memory": f"{accelerator.address_space:,} bytes, of which {len(bundle.parameters):,} are parameters",
         "Predicted": f"{accelerator.predicted_cycles:,} cycles for {accelerator.macs:,} MACs ({busy:.0%} of peak)",
-        "On the host": ", ".join(f"{step.operator} {_short(step.output)!r}" for step in bundle.tail.steps),
+        "On the host": _describe_host(bundle),
         "Test bench": f"cd {shlex.quote(str(folder))} && iverilog -o testbench testbench.v {verilog} && vvp testbench",
     }
     return "\n".join([f"Wrote the bundle {folder}:", *(f"  {key:12} {text}" for key, text in rows.items() if text)])
+
+
+def _describe_host(bundle: Bundle) -> str:
+    parts = {"before the hardware": bundle.ends.head, "after the hardware": bundle.ends.tail}
+    nodes = {when: list(graph.nodes) for when, graph in parts.items() if graph is not None}
+    nodes["called by the hardware"] = [node for call in bundle.host_calls for node in call.graph.nodes]
+    return "; ".join(f"{_listed(each)} ({when})" for when, each in nodes.items() if each)
+
+
+def _listed(nodes: Sequence[str]) -> str:
+    if len(nodes) <= _MOST_NODES_TO_NAME:
+        return ", ".join(map(short_name, nodes))
+    return ", ".join(f"{count} {printable(kind)}" for kind, count in Counter(n.split()[0] for n in nodes).items())
+
+
+def describe_inputs(inputs: Sequence[Value]) -> str:
+    return "\n".join(f"Input {each.name!r}: {each.type}, {'x'.join(map(str, each.shape))}" for each in inputs)
+
+
+def describe_fates(fates: Sequence[Fate]) -> str:
+    """Names stay whole, as --host needs them."""
+    width = min(max((len(fate.node) for fate in fates), default=0), NAME_WIDTH)
+    lines = [printable(f"  {fate.node:{width}}  {fate.place:8}  {fate.detail}".rstrip()) for fate in fates]
+    counts = Counter(fate.place for fate in fates)
+    total = "{hardware} in hardware, {folded} folded, {host} on the host, {refused} refused".format_map(counts)
+    return "\n".join([*lines, f"{len(fates)} nodes: {total}."])
+
+
+def describe_top1(labels: np.ndarray, exact: np.ndarray, rounded: np.ndarray) -> str:
+    """From the true classes, the float model's and the integer model's."""
+    rows = {"float": exact == labels, "integer": rounded == labels}
+    lines = [f"Top-1 {kind:8} {hits.mean():7.2%} ({hits.sum():,} of {len(hits):,})" for kind, hits in rows.items()]
+    return "\n".join([*lines, f"They agree on {np.mean(exact == rounded):.2%} of the samples."])
 
 
 def describe_run(results: Results, backend: str) -> str:
@@ -44,7 +73,12 @@ def describe_run(results: Results, backend: str) -> str:
     return f"Ran {samples} in {backend.title()}, at {cycles} cycles each. The RTL equals the integer model bit for bit."
 
 
-def _short(name: str) -> str:
+def printable(text: str) -> str:
+    """A name from a file must not reach the terminal as an escape sequence."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def short_name(name: str) -> str:
     """Exporters make names of hundreds of characters; both ends help to tell them apart."""
-    name, half = "".join(c if c.isprintable() else "?" for c in name), (_NAME_WIDTH - 2) // 2
-    return name if len(name) <= _NAME_WIDTH else f"{name[:half]}..{name[-half:]}"
+    name, half = printable(name), (NAME_WIDTH - 2) // 2
+    return name if len(name) <= NAME_WIDTH else f"{name[:half]}..{name[-half:]}"

@@ -2,25 +2,90 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Sequence
+
 import onnx
 
 from ..dtypes import DType, int8
-from .convert import FloatModel, convert
+from ..errors import InputError
+from ..host import HostGraph
+from .convert import Blocked, FloatModel, convert
+from .drop_expands import drop_expands
 from .drop_identities import drop_identities
 from .drop_unused import drop_unused
+from .fates import Refusal, node_fates, origin
 from .fold_affine import fold_affine
 from .fold_constants import fold_constants
+from .fold_pads import fold_pads
 from .fuse_activations import fuse_activations
+from .fuse_functions import fuse_functions
+from .host_share import HostRule
+from .limits import check_value_sizes
+from .merge_affines import merge_affines
+from .quantized_values import absorb_clamps
 from .read_graph import read_graph
-from .split_tail import split_tail
+from .split_host import hardware_part
+from .unify_clamps import unify_clamps
 from .unify_reshapes import unify_reshapes
+from .upgrade import upgraded
 
-PASSES = (fold_constants, drop_unused, drop_identities, unify_reshapes, fold_affine, fuse_activations, split_tail)
+FIRST_PASSES = (fold_constants, drop_unused, check_value_sizes)
+"""On the whole model. They leave each node that stays as the file has it, so that the host can run it."""
+
+PASSES = (
+    drop_identities,
+    unify_reshapes,
+    drop_expands,
+    absorb_clamps,
+    unify_clamps,
+    fold_pads,
+    fold_affine,
+    fuse_activations,
+    fuse_functions,
+    merge_affines,
+)
+"""On the hardware's part."""
 
 
-def import_model(model: onnx.ModelProto, activation_type: DType = int8, weight_type: DType = int8) -> FloatModel:
-    """The types are those that the graph will have once it is quantized."""
-    graph = read_graph(model)
-    for rewrite in PASSES:
-        rewrite(graph)
-    return convert(graph, activation_type, weight_type)
+def import_model(
+    model: onnx.ModelProto,
+    activation_type: DType = int8,
+    weight_type: DType = int8,
+    *,
+    host: Sequence[str] = (),
+    host_ends: bool = False,
+) -> FloatModel:
+    """The types are those that the graph will have once it is quantized.
+
+    The host gets a final Softmax and the nodes that `host` names. With `host_ends`, it also gets box decoding, and any
+    head or tail that the hardware cannot do.
+    """
+    model = upgraded(model)
+    whole = read_graph(model)
+    in_file = list(whole.nodes)
+    for rewrite in FIRST_PASSES:
+        rewrite(whole)
+    rule = HostRule(whole)
+    chosen = {*rule.final_softmaxes(), *(node for name in host for node in rule.named(name))}
+    chosen.update(rule.decoders() if host_ends else ())
+    refusal = InputError("the hardware has nothing to compute: all of the model is constant, or is left to the host")
+    while True:  # only a converter knows what it cannot do, so each refusal at an end means another try
+        share = rule.share(chosen)
+        graph = hardware_part(rule, share)
+        if all(node in share.calls or node in share.head or node in share.tail for node in whole.nodes):
+            raise refusal
+        for rewrite in PASSES:
+            rewrite(graph)
+        try:
+            imported = convert(graph, activation_type, weight_type)
+        except Blocked as blocked:
+            refusal = Refusal(node_fates(in_file, rule, share, graph, blocked.reasons))
+            sources = (origin(rule, node) for node in blocked.reasons)
+            at_ends = {node for node in sources if host_ends and node is not None and rule.is_at_an_end(node)}
+            if at_ends <= chosen:
+                raise refusal from None
+            chosen |= at_ends
+        else:
+            fates = tuple(node_fates(in_file, rule, share, graph, {}))
+            return dataclasses.replace(imported, original=HostGraph(model.SerializeToString()), fates=fates)

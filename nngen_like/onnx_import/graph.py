@@ -8,14 +8,19 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ..boundary import HostStep, Shape
+from ..boundary import Shape
+from ..host import Ends
 
-LINEAR = ("Conv", "Gemm", "MatMul")
+LINEAR = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 """The operators that can take in a gain and an offset for each channel, and then an activation."""
 
 
 class Unsupported(Exception):
     """Why a node cannot be built."""
+
+
+def label(node: onnx.NodeProto) -> str:
+    return f"{node.op_type} {node.name or next(iter(node.output), '')!r}"
 
 
 @dataclass(eq=False)
@@ -35,7 +40,7 @@ class Node:
     activation: Node | None = None
 
     def __str__(self) -> str:
-        return f"{self.proto.op_type} {self.proto.name or next(iter(self.proto.output), '')!r}"
+        return label(self.proto)
 
     @property
     def output(self) -> str:
@@ -49,6 +54,17 @@ class Node:
         value = self.take(attribute, supported)
         if value != supported:
             raise Unsupported(f"{attribute}={value} is not supported, only {attribute}={supported}")
+
+    def choose(self, attribute: str, supported: tuple[str, ...]) -> str:
+        """Take an attribute that is one of these words, of which the first is the default."""
+        value = self.take(attribute) or supported[0]
+        if value not in supported:
+            raise Unsupported(f"{attribute}={value} is not supported, only {', '.join(supported)}")
+        return value
+
+    def optional(self, index: int) -> bool:
+        """Whether the node has this optional input."""
+        return any(self.inputs[index : index + 1])
 
     def has_only(self, *attributes: str) -> bool:
         """Whether a pass that honours these attributes, and gives the first output, may replace the node."""
@@ -66,13 +82,21 @@ class Graph:
     constants: dict[str, np.ndarray]
     shapes: dict[str, Shape]
     types: dict[str, np.dtype]
-    tail: list[HostStep] = field(default_factory=list)
+    ends: Ends = field(default_factory=Ends)
+    folded: dict[str, Node] = field(default_factory=dict)
+    """The node that gave each computed constant."""
 
     def add_constant(self, name: str, value: np.ndarray) -> None:
         self.constants[name], self.shapes[name], self.types[name] = value, value.shape, value.dtype
 
     def readers(self, name: str) -> list[Node]:
         return [node for node in self.nodes if name in node.inputs]
+
+    def is_needed(self, name: str) -> bool:
+        return name in self.outputs or bool(self.readers(name))
+
+    def holds_integers(self, name: str) -> bool:
+        return self.types[name].kind in "iu"
 
     def sole_reader(self, name: str) -> Node | None:
         """The node that reads the value, if nothing else needs it."""

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..accelerator import Accelerator
-from ..boundary import Port, Tail
-from ..grid import Grid
+from ..boundary import Port, Value
+from ..grid import Grid, OnGrids
+from ..host import Ends, HostFunction, HostGraph
 from ..operators.batches import batches
-from ..operators.graph import evaluate
+from ..operators.graph import evaluate, externs
 from ..operators.tensor import Tensor
+from .images import Preparation
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,23 @@ class Bundle:
     graph_outputs: tuple[Tensor, ...]
     inputs: tuple[Connection, ...]
     outputs: tuple[Connection, ...]
-    tail: Tail
+    ends: Ends
+    original: HostGraph | None = None
+    """The ONNX model that it was built from."""
+    preparation: Preparation = field(default_factory=Preparation)
 
     @property
-    def input_ports(self) -> list[Port]:
-        return [connection.port for connection in self.inputs]
+    def input_ports(self) -> list[Value]:
+        return list(self.ends.inputs)
+
+    @property
+    def host_calls(self) -> list[HostFunction]:
+        """In the order that the hardware asks for them."""
+        functions = [call.func.function for call in externs(self.graph_outputs) if isinstance(call.func, OnGrids)]
+        return [function for function in functions if isinstance(function, HostFunction)]
 
     def encode(self, samples: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        """The accelerator's inputs, from the model's."""
+        """The accelerator's inputs, from the values that `ends.before` gives."""
         return [
             each.grid.to_integers(each.port.arrangement.apply(samples[each.port.name]), placement.dtype)
             for each, placement in zip(sorted(self.inputs, key=lambda c: c.slot), self.accelerator.inputs, strict=True)
@@ -54,9 +65,8 @@ class Bundle:
         return [np.concatenate(output) for output in zip(*parts, strict=True)]
 
     def decode(self, outputs: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-        """The model's results, from the accelerator's outputs."""
-        reals = {
+        """The ONNX values that the accelerator's outputs stand for."""
+        return {
             each.port.name: each.port.arrangement.apply(each.grid.to_reals(outputs[each.slot])).astype(each.port.type)
             for each in self.outputs
         }
-        return self.tail.run(reals, len(outputs[0]) // self.graph_outputs[0].shape[0])

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from tqdm import tqdm
 
 from ..errors import InputError, SimulationError
+from ..operators.graph import externs
 from ..sim import run_samples
 from .bundle import Bundle
 from .data import checked_samples
 
 BACKENDS = ("model", "icarus", "verilator")
+_ELEMENTS_AT_ONCE = 1 << 23  # of the inputs, so that memory does not grow with the number of samples
 
 
 @dataclass(frozen=True)
@@ -28,20 +32,43 @@ def run_bundle(bundle: Bundle, samples: Mapping[str, np.ndarray], backend: str =
     """A simulator's result that differs from the integer model's raises SimulationError."""
     if backend not in BACKENDS:
         raise InputError(f"there is no back end {backend!r}; choose one of {', '.join(BACKENDS)}")
-    inputs = bundle.encode(checked_samples(samples, bundle.input_ports))
+    ends, samples = bundle.ends, checked_samples(samples, bundle.input_ports)
+    count, step = ends.count(samples), max(_ELEMENTS_AT_ONCE // sum(math.prod(each.shape) for each in ends.inputs), 1)
+    results: list[dict[str, np.ndarray]] = []
+    cycles: list[int] = []
+    for start in tqdm(range(0, count, step), unit="batch", leave=False, disable=True if count <= step else None):
+        values = ends.before(ends.select(samples, start, start + step))
+        inputs = bundle.encode(values)
+        outputs = bundle.run_integer_model(inputs)
+        if backend != "model":
+            cycles += _simulate(bundle, inputs, outputs, backend, start)
+        results += [{name: run[name] for name in ends.results} for run in ends.after(values | bundle.decode(outputs))]
+    return Results(count, ends.join(results), tuple(cycles))
+
+
+def run_floats(bundle: Bundle, samples: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The results of the ONNX model that the bundle was built from."""
+    if bundle.original is None:
+        raise InputError("the bundle does not hold its float model; build it again with 'nngen-like build'")
+    ends, samples = bundle.ends, checked_samples(samples, bundle.input_ports)
+    numbers = tqdm(range(ends.count(samples)), "float model", unit="sample", delay=2, leave=False, disable=None)
+    return ends.join([bundle.original.run(ends.select(samples, number, number + 1)) for number in numbers])
+
+
+def _simulate(
+    bundle: Bundle, inputs: Sequence[np.ndarray], expected: Sequence[np.ndarray], simulator: str, start: int
+) -> list[int]:
+    """The cycles of each sample. `start` is the number of the first."""
     count = len(inputs[0]) // bundle.graph_inputs[0].shape[0]
-    expected = bundle.run_integer_model(inputs)
-    if backend == "model":
-        return Results(count, bundle.decode(expected))
-
     one_by_one = [list(sample) for sample in zip(*(np.split(each, count) for each in inputs), strict=True)]
-    runs = run_samples(bundle.accelerator, bundle.parameters, one_by_one, simulator=backend)
+    host = [call.on_host for call in externs(bundle.graph_outputs)]
+    runs = run_samples(bundle.accelerator, bundle.parameters, one_by_one, simulator, host=host)
     simulated = [np.concatenate(output) for output in zip(*(run.outputs for run in runs), strict=True)]
-    _compare(bundle, simulated, expected)
-    return Results(count, bundle.decode(simulated), tuple(run.cycles for run in runs))
+    _compare(bundle, simulated, expected, start)
+    return [run.cycles for run in runs]
 
 
-def _compare(bundle: Bundle, simulated: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> None:
+def _compare(bundle: Bundle, simulated: Sequence[np.ndarray], expected: Sequence[np.ndarray], start: int) -> None:
     for connection in bundle.outputs:
         shape = (-1, *bundle.graph_outputs[connection.slot].shape)
         got, wanted = simulated[connection.slot].reshape(shape), expected[connection.slot].reshape(shape)
@@ -50,5 +77,6 @@ def _compare(bundle: Bundle, simulated: Sequence[np.ndarray], expected: Sequence
             first = tuple(wrong[0].tolist())
             raise SimulationError(
                 f"the Verilog differs from the integer model in {len(wrong)} of {got.size} elements of "
-                f"{connection.port.name!r}: sample {first[0]} has {got[first]} at {first[1:]}, not {wanted[first]}"
+                f"{connection.port.name!r}: sample {start + first[0]} has {got[first]} at {first[1:]}, "
+                f"not {wanted[first]}"
             )

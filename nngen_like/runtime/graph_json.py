@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import operators
 from ..dtypes import DType
-from ..operators.graph import walk
+from ..operators.graph import externs, walk
 from ..operators.storage import Storage, placeholder
 from ..operators.tensor import Tensor
 from ..placement import Placement
@@ -22,22 +22,28 @@ _CLASSES = {name: kind for name in operators.__all__ if isinstance(kind := getat
 def graph_to_json(inputs: Sequence[Tensor], outputs: Sequence[Tensor], parameters_address: int) -> dict[str, Any]:
     """The graph must have been generated, so that its weights have their places."""
     numbers = {tensor: number for number, tensor in enumerate(walk(outputs))}
-    nodes = []
+    calls, nodes = externs(outputs), []
     for tensor in numbers:
         kind, arguments, place = type(tensor), tensor.arguments(), {}
         if isinstance(tensor, Storage) and not isinstance(tensor, placeholder):
             kind, arguments = operators.variable, {"dtype": tensor.dtype, "shape": tensor.shape, "name": tensor.name}
             place = {"offset": tensor.addr - parameters_address, "row_length": tensor.aligned_shape[-1]}
+        if isinstance(tensor, operators.extern):  # the manifest has its function
+            arguments["func"], place = None, {"call": calls.index(tensor)}
         encoded = {name: _encode(value, numbers) for name, value in arguments.items()}
         nodes.append({"operator": _encode_class(kind), "arguments": encoded, **place})
     return {"nodes": nodes, "inputs": [numbers[t] for t in inputs], "outputs": [numbers[t] for t in outputs]}
 
 
-def graph_from_json(data: dict[str, Any], parameters: np.ndarray) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
+def graph_from_json(
+    data: dict[str, Any], parameters: np.ndarray, calls: Sequence[Callable[..., np.ndarray]]
+) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
     """The graph's inputs and outputs."""
     tensors: list[Tensor] = []
     for node in data["nodes"]:
         arguments = {name: _decode(value, tensors) for name, value in node["arguments"].items()}
+        if "call" in node:
+            arguments["func"] = calls[node["call"]]
         tensor = _decode_class(node["operator"])(**arguments)
         if "offset" in node:
             placement = Placement("", tensor.dtype, tensor.shape, node["row_length"], node["offset"])

@@ -11,12 +11,23 @@ from typing import Any
 import numpy as np
 
 from ..accelerator import Accelerator
-from ..boundary import Arrangement, HostStep, Port, Tail
 from ..errors import InputError
-from ..grid import Grid
+from ..operators.graph import externs
 from ..placement import Placement
 from .bundle import Bundle, Connection
 from .graph_json import graph_from_json, graph_to_json
+from .host_json import (
+    call_from_json,
+    call_to_json,
+    ends_from_json,
+    ends_to_json,
+    grid_from_json,
+    host_graph_from_json,
+    host_graph_to_json,
+    port_from_json,
+    with_tuples,
+)
+from .images import Preparation
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -28,6 +39,8 @@ def verilog_file(bundle: Bundle) -> str:
 
 def bundle_files(bundle: Bundle) -> dict[str, bytes]:
     accelerator = bundle.accelerator
+    files: dict[str, bytes] = {}
+    calls = [call_to_json(op.func, f"call{n}.onnx", files) for n, op in enumerate(externs(bundle.graph_outputs))]
     manifest: dict[str, Any] = {
         "format": FORMAT,
         "top": accelerator.top,
@@ -40,14 +53,16 @@ def bundle_files(bundle: Bundle) -> dict[str, bytes]:
         },
         "inputs": [_connection_to_json(each, accelerator.inputs) for each in bundle.inputs],
         "outputs": [_connection_to_json(each, accelerator.outputs) for each in bundle.outputs],
-        "host_tail": asdict(bundle.tail),
+        "host": ends_to_json(bundle.ends, files) | {"calls": calls},
+        "original": host_graph_to_json(bundle.original, "original.onnx", files),
+        "images": asdict(bundle.preparation),
         "multipliers": accelerator.multipliers,
         "macs": accelerator.macs,
         "predicted_cycles": accelerator.predicted_cycles,
         "accelerator": accelerator.to_json(),
     }
     graph = graph_to_json(bundle.graph_inputs, bundle.graph_outputs, accelerator.parameters_address)
-    return {
+    return files | {
         MANIFEST: json.dumps(manifest, indent=2).encode(),
         manifest["graph"]: json.dumps(graph).encode(),
         manifest["verilog"]: accelerator.verilog.encode(),
@@ -83,22 +98,27 @@ def open_bundle(folder: Path) -> Bundle:
 
 
 def _read(folder: Path, manifest: dict[str, Any]) -> Bundle:
+    def read(file: str) -> bytes:
+        return (folder / file).read_bytes()
+
     stated = manifest["parameters"]
-    parameters = np.frombuffer((folder / stated["file"]).read_bytes(), np.uint8)
+    parameters = np.frombuffer(read(stated["file"]), np.uint8)
     if len(parameters) != stated["bytes"]:
         raise ValueError(f"{stated['file']} has {len(parameters)} bytes, not {stated['bytes']}")
     try:
-        graph = json.loads((folder / manifest["graph"]).read_bytes())
+        graph = json.loads(read(manifest["graph"]))
     except ValueError:
         raise ValueError(f"{manifest['graph']} is not JSON") from None
-    tail = manifest["host_tail"]
+    calls = [call_from_json(each, read) for each in manifest["host"]["calls"]]
     return Bundle(
         Accelerator.from_json(manifest["accelerator"], (folder / manifest["verilog"]).read_text("utf-8")),
         parameters,
-        *graph_from_json(graph, parameters),
+        *graph_from_json(graph, parameters, calls),
         inputs=tuple(map(_connection_from_json, manifest["inputs"])),
         outputs=tuple(map(_connection_from_json, manifest["outputs"])),
-        tail=Tail(tuple(HostStep(**_tuples(step)) for step in tail["steps"]), tuple(tail["results"])),
+        ends=ends_from_json(manifest["host"], read),
+        original=manifest["original"] and host_graph_from_json(manifest["original"], read),
+        preparation=Preparation(**with_tuples(manifest["images"])),
     )
 
 
@@ -110,9 +130,4 @@ def _connection_to_json(connection: Connection, placements: Sequence[Placement])
 
 
 def _connection_from_json(data: dict[str, Any]) -> Connection:
-    port = Port(data["name"], tuple(data["shape"]), data["type"], Arrangement(**_tuples(data["arrangement"])))
-    return Connection(port, Grid(data["scale"], data["zero_point"]), data["slot"])
-
-
-def _tuples(data: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
+    return Connection(port_from_json(data), grid_from_json(data), data["slot"])

@@ -1,0 +1,75 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+import onnx
+
+from ..boundary import Value
+from ..errors import InputError
+from ..onnx_import import fix_shapes, load_model
+from ..runtime import Preparation
+
+DATA_FORMS = "an .npy, an .npz keyed by input name, a folder of images or one image"
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL.onnx")
+    parser.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="NAME=SIZES",
+        help="fix dynamic axes, as INPUT=1,3,224,224 or AXIS=224; may be repeated (default: a batch of 1)",
+    )
+    parser.add_argument(
+        "--host",
+        action="append",
+        default=[],
+        metavar="NODE",
+        help="leave a node, or every node of an operator, to the host; may be repeated",
+    )
+
+
+def read_model(arguments: argparse.Namespace) -> onnx.ModelProto:
+    model = load_model(arguments.model)
+    fix_shapes(model, arguments.shape)
+    return model
+
+
+def add_image_arguments(parser: argparse.ArgumentParser, description: str) -> None:
+    group = parser.add_argument_group("images", f"input = (pixel - mean) / std. {description}")
+    group.add_argument("--mean", nargs="+", metavar="M", help="one value, or one for each channel (default: 0)")
+    group.add_argument("--std", nargs="+", metavar="S", help="one value, or one for each channel (default: 1)")
+    group.add_argument(
+        "--white",
+        type=float,
+        metavar="W",
+        help="a white pixel's value (default: 255 if the input is an integer, or a mean or std is above 1; else 1)",
+    )
+    group.add_argument("--resize", choices=("crop", "stretch"), help="for another aspect ratio (default: crop)")
+    group.add_argument("--channels", choices=("rgb", "bgr"), help="the model's order of colours (default: rgb)")
+
+
+def preparation_from(arguments: argparse.Namespace, remembered: Preparation) -> Preparation:
+    given = {name: getattr(arguments, name) for name in ("white", "resize", "channels")}
+    given |= {name: _numbers(name, words) for name in ("mean", "std") if (words := getattr(arguments, name))}
+    return dataclasses.replace(remembered, **{name: value for name, value in given.items() if value is not None})
+
+
+def describe_preparation(preparation: Preparation, port: Value) -> str:
+    how = preparation.with_defaults(port)
+    mean, std = (",".join(f"{value:g}" for value in values) for values in (how.mean, how.std))
+    scaling = f"--mean {mean} --std {std} --white {how.white:g}"
+    return f"Read images with {scaling} --resize {how.resize} --channels {how.channels}."
+
+
+def _numbers(option: str, words: list[str]) -> tuple[float, ...]:
+    text = " ".join(words)
+    try:
+        return tuple(map(float, text.strip("[]()").replace(",", " ").split()))
+    except ValueError:
+        raise InputError(f"--{option} {text}: give numbers, such as --{option} 0.5,0.5,0.5") from None

@@ -1,0 +1,38 @@
+"""An ONNX graph that the host runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..errors import InputError
+
+if TYPE_CHECKING:
+    from .evaluator import Evaluator
+
+
+@dataclass(frozen=True)
+class HostGraph:
+    """`model` is the content of an ONNX file, and `nodes` names its nodes for people."""
+
+    model: bytes = field(repr=False)
+    nodes: tuple[str, ...] = ()
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        from .evaluator import Evaluator
+
+        return Evaluator(self.model)
+
+    def run(self, sample: Mapping[str, np.ndarray], *, every_value: bool = False) -> dict[str, np.ndarray]:
+        """The outputs for one sample. Each input takes the shape and the type that the graph declares."""
+        try:
+            return self._evaluator.run(sample, every_value)
+        except Exception as error:  # onnx's operators raise whatever NumPy does
+            what = ", ".join(self.nodes) or "the model"
+            cause = str(error.__cause__ or error).partition("\n")[0]
+            raise InputError(f"onnx's reference evaluator cannot run {what}: {cause}") from None

@@ -1,0 +1,75 @@
+"""The host's parts of a model as JSON, which names an ONNX file for each graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from ..boundary import Arrangement, Port, Value
+from ..dtypes import DType
+from ..grid import Grid, OnGrids
+from ..host import Ends, HostFunction, HostGraph
+
+Read = Callable[[str], bytes]
+"""Gives the content of one of the bundle's files."""
+
+
+def host_graph_to_json(graph: HostGraph | None, file: str, files: dict[str, bytes]) -> dict[str, Any] | None:
+    """Adds the graph's file to `files`."""
+    if graph is None:
+        return None
+    files[file] = graph.model
+    return {"file": file, "bytes": len(graph.model), "nodes": graph.nodes}
+
+
+def host_graph_from_json(data: dict[str, Any], read: Read) -> HostGraph:
+    model = read(data["file"])
+    if len(model) != data["bytes"]:
+        raise ValueError(f"{data['file']} has {len(model)} bytes, not {data['bytes']}")
+    return HostGraph(model, tuple(data["nodes"]))
+
+
+def ends_to_json(ends: Ends, files: dict[str, bytes]) -> dict[str, Any]:
+    return {
+        "inputs": [asdict(each) for each in ends.inputs],
+        "results": ends.results,
+        "ragged": ends.ragged,
+        "head": host_graph_to_json(ends.head, "head.onnx", files),
+        "tail": host_graph_to_json(ends.tail, "tail.onnx", files),
+    }
+
+
+def ends_from_json(data: dict[str, Any], read: Read) -> Ends:
+    head, tail = (data[end] and host_graph_from_json(data[end], read) for end in ("head", "tail"))
+    inputs = tuple(Value(**with_tuples(each)) for each in data["inputs"])
+    return Ends(inputs, tuple(data["results"]), tuple(data["ragged"]), head, tail)
+
+
+def call_to_json(call: Any, file: str, files: dict[str, bytes]) -> dict[str, Any]:
+    """`call` is the function of a quantized extern."""
+    function = call.function
+    return {
+        "graph": host_graph_to_json(function.graph, file, files),
+        "operands": [asdict(port) | asdict(grid) for port, grid in zip(function.operands, call.operands, strict=True)],
+        "result": asdict(function.result) | asdict(call.result) | {"dtype": asdict(call.dtype)},
+    }
+
+
+def call_from_json(data: dict[str, Any], read: Read) -> OnGrids:
+    operands, result = data["operands"], data["result"]
+    graph = host_graph_from_json(data["graph"], read)
+    function = HostFunction(graph, tuple(map(port_from_json, operands)), port_from_json(result))
+    return OnGrids(function, tuple(map(grid_from_json, operands)), grid_from_json(result), DType(**result["dtype"]))
+
+
+def port_from_json(data: dict[str, Any]) -> Port:
+    return Port(data["name"], tuple(data["shape"]), data["type"], Arrangement(**with_tuples(data["arrangement"])))
+
+
+def grid_from_json(data: dict[str, Any]) -> Grid:
+    return Grid(data["scale"], data["zero_point"])
+
+
+def with_tuples(data: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
