@@ -140,11 +140,11 @@ def test_the_report_points_at_the_layer_that_loses_accuracy():
     matrix, samples = rng.normal(size=(16, 16)), rng.normal(size=(64, 16))
     x, good = dense(matrix, np.zeros(16))
     bad = ng.matmul(good, weights(ng.int2, matrix), transposed_b=True, name="coarse")
-    first, second = measure_errors([bad], quantize_graph([bad], {x: samples}), {x: samples})
+    _, first, second = measure_errors([bad], quantize_graph([bad], {x: samples}), {x: samples})
     assert (first.name, second.name) == ("dense", "coarse")
     assert first.snr_db > 30
     assert second.snr_db == pytest.approx(snr_db(samples @ matrix.T @ matrix.T, run_on(x, bad, samples)), abs=0.01)
-    assert second.snr_db < 15
+    assert second.own_db < 15 < 30 < second.result_db
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,8 @@ def test_weights_are_their_reals_times_their_scale_factors():
     ng.quantize([net.logits], FACTORS)
     for tensor, real in zip(net.variables, reals, strict=True):
         assert tensor.value.dtype.kind == "i"
-        slack = 0.01 * np.abs(tensor.value).max() if tensor.name == "b" else 0.5  # a bias corrects the weights' mean
+        # A weight makes up for the rounding of others, and a bias for their mean error.
+        slack = 0.01 * np.abs(tensor.value).max() if tensor.name == "b" else 1.5
         assert np.abs(tensor.value - real * tensor.scale_factor).max() <= slack
         assert np.all(tensor.scale_factor > 0)
 

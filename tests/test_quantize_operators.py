@@ -41,6 +41,14 @@ def leaky(x):
     return np.where(x < 0, x / 4, x)
 
 
+def blend(x, y):
+    return x + (y - x) * [0, 0.25, 0.75, 1]
+
+
+def twice_as_wide(x, y):
+    return np.apply_along_axis(lambda row: np.interp(np.arange(8) / 2 - 0.25, range(4), row), 2, x)
+
+
 # x spans -2..3 and y 2..8. Each row is the graph and its meaning.
 SMOOTH = {
     "add": (lambda x, y: x + y, np.add),
@@ -72,6 +80,17 @@ SMOOTH = {
     "leaky_relu": (lambda x, y: ng.leaky_relu(-x, 1, 2, ng.int16), lambda x, y: leaky(-x)),
     "sigmoid": (lambda x, y: ng.sigmoid(x), lambda x, y: logistic(x)),
     "wide sigmoid": (lambda x, y: ng.sigmoid(conv(x, dtype=ng.int32)), lambda x, y: logistic(real_conv(x))),
+    "real_function": (lambda x, y: ng.real_function(x, np.arcsinh), lambda x, y: np.arcsinh(x)),
+    "maximum": (lambda x, y: ng.maximum(x, ng.minimum(y, 3)), lambda x, y: np.maximum(x, np.minimum(y, 3))),
+    "prelu": (lambda x, y: ng.prelu(x, stored(x.dtype, GAINS)), lambda x, y: np.where(x < 0, x * GAINS, x)),
+    "lerp": (lambda x, y: ng.lerp(x, y, ng.constant([0, 1, 3, 4], ng.int8), 2, x.dtype), blend),
+    "resize": (lambda x, y: ng.resize(x, (1, 1, 2, 1)), twice_as_wide),
+    "conv2d_transpose": (
+        lambda x, y: ng.conv2d_transpose(
+            x, np.tile(KERNEL, (1, 2, 2, 1)), TWOS, OFFSETS, filter_dtype=x.dtype, dtype=x.dtype
+        ),
+        lambda x, y: real_conv(x).repeat(2, 1).repeat(2, 2),
+    ),
     "exp": (lambda x, y: ng.exp(x), lambda x, y: np.exp(x)),
     "act relu6": (lambda x, y: conv(x, ng.relu6, 2), lambda x, y: np.clip(real_conv(x, 2), 0, 6)),
     "wide act relu6": (lambda x, y: conv(x, ng.relu6, 2, ng.int32), lambda x, y: np.clip(real_conv(x, 2), 0, 6)),
@@ -220,6 +239,8 @@ def test_the_hardware_runs_it(name):
         (lambda x, y: ng.rshift(x, y), "rshift.*Python integer"),
         (lambda x, y: ng.lookup(x, stored(ng.int8, np.zeros(256))), "lookup.*no rule"),
         (lambda x, y: ng.ternary_weight_conv2d(x, stored(ng.int2, KERNEL), ONES), "ternary_weight_conv2d.*no rule"),
+        (lambda x, y: ng.real_function(x, np.sum), "give one of its shape"),
+        (lambda x, y: ng.lerp(x, y, 5, 2), "whole numbers from 0 to 4"),
         (lambda x, y: ng.extern([x], 1), "give func"),
         (lambda x, y: ng.extern([x], 1, func=lambda a: a >> 1), "must take floats"),
         (lambda x, y: ng.leaky_relu(x, 3, 1), "slope is 1.5"),

@@ -46,9 +46,11 @@ def quantize(
     errors = measure_errors(results, quantized, calibration.samples) if verbose and inputs else []
     adopt(results, quantized, calibration.factors)
     for error in errors:
-        print(_line(error))
+        if error.operator != "input":  # its samples are integers already
+            print(_line(error))
 
 
 def _line(error: LayerError) -> str:
     name = "" if error.name is None else f" {error.name!r}"
-    return f"quantized {error.operator}{name} {error.shape}: signal to noise {error.snr_db:.1f} dB"
+    figures = f"signal to noise {error.snr_db:.1f} dB, alone {error.own_db:.1f} dB"
+    return f"quantized {error.operator}{name} {error.shape}: {figures}"

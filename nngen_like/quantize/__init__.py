@@ -1,7 +1,20 @@
 """From a graph whose weights are floats, and samples of its input, to an integer graph."""
 
-from .driver import Quantized, quantize_graph
-from .float_model import evaluate_floats
+from .driver import Quantized, needs_calibration, quantize_graph
+from .float_model import evaluate_floats, trace_floats
+from .outliers import without_wild_samples
+from .precision import TypeChoice, assign_types
 from .report import LayerError, measure_errors
 
-__all__ = ["LayerError", "Quantized", "evaluate_floats", "measure_errors", "quantize_graph"]
+__all__ = [
+    "LayerError",
+    "Quantized",
+    "TypeChoice",
+    "assign_types",
+    "evaluate_floats",
+    "measure_errors",
+    "needs_calibration",
+    "quantize_graph",
+    "trace_floats",
+    "without_wild_samples",
+]

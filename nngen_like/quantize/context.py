@@ -5,13 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from ..dtypes import DType, int8, int16
 from ..grid import Grid
 from ..operators.tensor import Tensor
 from .calibrate import Statistics
+from .moments import WindowMoments
 from .stores import Stores
+
+if TYPE_CHECKING:
+    from .families import Family
 
 # These types size the hardware's multipliers and shifters, so they are no wider than accuracy needs.
 MULTIPLIER_TYPE, SHIFT_TYPE = int16, int8
@@ -29,8 +35,11 @@ class Context:
     """All is keyed by float tensor."""
 
     statistics: Mapping[Tensor, Statistics]
+    moments: Mapping[Tensor, WindowMoments]
     grids: Mapping[Tensor, Grid]
-    family: Mapping[Tensor, object]
+    gains: Mapping[Tensor, np.ndarray]
+    """For each channel of an equalised tensor. Its statistics and its grid include them."""
+    family: Mapping[Tensor, Family]
     """Tensors of one family share a type and a grid, whatever the weights are."""
     symmetric: Set[Tensor]
     """Those whose zero point is 0, whatever the weights are."""

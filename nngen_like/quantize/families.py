@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..grid import Grid
-from ..operators import conv2d, relu, relu6
+from ..operators import conv2d, leaky_relu_base, relu, relu6
 from ..operators.graph import consumers, walk
+from ..operators.prequantized import regrid
 from ..operators.tables import Tabulated
 from ..operators.tensor import Tensor
 from .context import USED_BITS
@@ -31,6 +32,11 @@ class Family:
     rectified: set[Tensor] = field(default_factory=set)
     """The sources that lose their negative values to a ReLU at once."""
     needs_true_zero: bool = False
+    kept: Grid | None = None
+    """The grid that an already quantized model gives it."""
+    readers: list[Tensor] = field(default_factory=list)
+    """The operators that use its values, and do not only pass them on within the family."""
+    is_output: bool = False
 
 
 def data_tensors(outputs: Sequence[Tensor]) -> list[Tensor]:
@@ -58,7 +64,17 @@ def find_families(outputs: Sequence[Tensor], given: Mapping[Tensor, Grid]) -> li
 
     true_zeros = {zero for tensor in tensors for zero in rule_for(tensor).true_zeros(tensor)}
     families = list(dict.fromkeys(family_of.values()))
+    for tensor in tensors:
+        copied = (rule_for(tensor).copied or (lambda _: ()))(tensor)
+        for operand in data_of(tensor):
+            if family_of[operand] is not family_of[tensor] or sum(x is operand for x in copied) < tensor.args.count(
+                operand
+            ):
+                family_of[operand].readers.append(tensor)
     for family in families:
+        family.is_output = any(member in outputs for member in family.members)
+        if family.kept:
+            continue
         family.rectified = set(filter(is_rectified, family.sources))
         # A ReLU is free, as saturation, only where nothing in the family is negative. Else it compares with 0.
         has_relu = bool(family.rectified) or any(isinstance(member, relu) for member in family.members)
@@ -69,13 +85,31 @@ def find_families(outputs: Sequence[Tensor], given: Mapping[Tensor, Grid]) -> li
             or isinstance(family.dictate, Grid)
             or family.members[0].dtype.width > USED_BITS
         )
+        _keep_readers_grid(family)
     return families
+
+
+def _keep_readers_grid(family: Family) -> None:
+    """Where an already quantized model puts all of a family's values on one grid, compute them on it."""
+    wanted = {(op.before, op.dtype) if isinstance(op, regrid) else None for op in family.readers}
+    if len(wanted) != 1 or (only := wanted.pop()) is None or family.is_output or family.dictate is not None:
+        return
+    grid, dtype = only
+    functions = [getattr(op, "act_func", op) for op in family.members if isinstance(op, conv2d) or rule_for(op).copied]
+    has_relu = any(isinstance(function, relu) for function in functions)
+    saturates_too_soon = any(isinstance(function, leaky_relu_base) for function in functions)
+    is_free_relu = not family.needs_true_zero and grid.zero_point == dtype.low
+    if dtype != family.members[0].dtype or saturates_too_soon or (has_relu and not is_free_relu and grid.zero_point):
+        return
+    family.kept, family.needs_true_zero = grid, has_relu and not is_free_relu
 
 
 def _join(tensor: Tensor, family_of: Mapping[Tensor, Family], given: Mapping[Tensor, Grid]) -> Family:
     """The tensor's family, which absorbs those of the operands that can share its grid."""
     rule = rule_for(tensor)
     copied = rule.copied(tensor) if rule.copied else ()
+    if isinstance(tensor, regrid):
+        return Family([tensor], [tensor], dictate=tensor.after, kept=tensor.after)
     if not copied:
         dictate = Grid(1.0) if rule.is_whole else tensor if _restricts_grid(tensor) else given.get(tensor)
         return Family([tensor], [tensor], dictate=dictate)
@@ -83,13 +117,15 @@ def _join(tensor: Tensor, family_of: Mapping[Tensor, Family], given: Mapping[Ten
     numbers = [fixed_value(x).item() for x in copied if x not in operands and x != 0]
     agree = not numbers and len({(family_of[x].dictate, x.dtype) for x in operands}) == 1
     kin = [x for x in operands if x.dtype == tensor.dtype and (agree or family_of[x].dictate is None)]
+    if isinstance(tensor, relu | leaky_relu_base):  # these need to choose their zero point
+        kin = [x for x in kin if not family_of[x].kept]
     converted = [x for x in operands if x not in kin]
     family = Family(sources=[tensor] if converted and isinstance(tensor, relu) else converted, numbers=numbers)
     for relative in dict.fromkeys(family_of[x] for x in kin):
         family.members += relative.members
         family.sources += relative.sources
         family.numbers += relative.numbers
-        family.dictate = relative.dictate
+        family.dictate, family.kept = relative.dictate, relative.kept
     family.members.append(tensor)
     return family
 

@@ -17,6 +17,7 @@ from .. import operators as ops
 from ..operators.arithmetic import Shift
 from ..operators.graph import walk
 from ..operators.movement import Movement
+from ..operators.prequantized import regrid
 from ..operators.reduction import Reduction
 from ..operators.storage import Storage, placeholder
 from ..operators.tensor import Tensor
@@ -92,6 +93,11 @@ def _extern(op: ops.extern, read: Read) -> np.ndarray:
         raise op.refusal(f"to be quantized, func must take floats and give the shape {op.shape}: {error}") from error
 
 
+def _regrid(op: regrid, read: Read) -> np.ndarray:
+    """It does saturate, because that may be all that is left of a ReLU."""
+    return op.after.to_reals(np.clip(read(op.features) / op.before.scale + op.before.zero_point, op.low, op.high))
+
+
 def _quotient(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.where(y == 0, 0, x / y)
 
@@ -130,6 +136,8 @@ _MEANINGS: dict[type, Meaning] = {
     ops.leaky_relu_base: lambda op, read: read(op.features) * np.where(read(op.features) < 0, leak(op), 1),
     ops.sigmoid: lambda op, read: 1 / (1 + np.exp(-read(op.features))),
     ops.exp: _of_operands(np.exp, "features"),
+    ops.real_function: lambda op, read: op.at(read(op.features)),
+    ops.lerp: lambda op, read: read(op.a) + (read(op.b) - read(op.a)) * read(op.weight) / 2**op.shamt,
     ops.max_pool: lambda op, read: functools.reduce(np.maximum, op.window.taps(read(op.value), -np.inf)),
     ops.avg_pool: lambda op, read: np.mean(list(op.window.taps(read(op.value), 0)), axis=0),
     ops.reduce_sum: lambda op, read: op.rows(read(op.source)).sum(-1),
@@ -137,11 +145,25 @@ _MEANINGS: dict[type, Meaning] = {
     Movement: lambda op, read: op.move(*map(read, op.args)),
     ops.scaled_concat: _scaled_concat,
     ops.extern: _extern,
+    regrid: _regrid,
 }
 
 
+def float_result(op: Tensor, operands: Mapping[Tensor, np.ndarray]) -> np.ndarray:
+    """One operator, on the given values of its data. Its weights use their own."""
+
+    def read(operand: Any) -> np.ndarray:
+        return np.asarray(operands[operand] if operand in operands else fixed_value(operand), np.float32)
+
+    with np.errstate(all="ignore"):
+        return np.asarray(entry_for(_MEANINGS, op)(op, read), np.float32)
+
+
 def trace_floats(outputs: Iterable[Tensor], feeds: Mapping[Tensor, np.ndarray]) -> Iterator[tuple[Tensor, np.ndarray]]:
-    """Every tensor that has a value, operands first. A value is kept only while something still needs it."""
+    """Every tensor that has a value, operands first. A value is kept only while something still needs it.
+
+    An operator in `feeds` is computed and given like the rest, but its readers get the fed value.
+    """
     outputs = list(outputs)
     tensors = walk(outputs)
     uses = Counter(arg for tensor in tensors for arg in tensor.args)
@@ -162,6 +184,8 @@ def trace_floats(outputs: Iterable[Tensor], feeds: Mapping[Tensor, np.ndarray]) 
                 values[tensor] = np.asarray(value, np.float32)
         if tensor in values or tensor in outputs:
             yield tensor, read(tensor)
+        if tensor in feeds:
+            values[tensor] = np.asarray(feeds[tensor], np.float32)
         for arg in tensor.args:
             uses[arg] -= 1
             if not uses[arg]:

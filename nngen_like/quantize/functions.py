@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ..grid import Grid
+from ..grid import Grid, OnGrids
 from ..operators import conv2d, exp, extern, lookup, relu6
 from ..operators.activation import Activation
 from ..operators.tables import Tabulated
@@ -28,17 +28,17 @@ def quantize_by_table(op: Activation, context: Context) -> Tensor:
     dtype = term.integers.dtype
     stride = 1 << max(dtype.width - _INDEX_BITS, 0)
     knots = np.arange(dtype.low, dtype.high + 1 + (stride > 1), stride)
-    entries = context.grids[op].to_integers(applied(op, term.grid.to_reals(knots)), op.dtype)
+    reals = applied(op, term.grid.to_reals(knots))
+    # Calibration has refused NaN, so it marks knots outside the function's domain. They take the nearest value inside.
+    defined = np.flatnonzero(~np.isnan(reals))
+    nearest = defined[np.minimum(np.searchsorted(defined, np.arange(len(knots))), len(defined) - 1)]
+    entries = context.grids[op].to_integers(reals[nearest], op.dtype)
     return lookup(term.integers, context.stores.chosen(op, "table", op.dtype, entries), op.dtype, op.name, op.par)
 
 
 def quantize_extern(op: extern, context: Context) -> Tensor:
-    func, dtype, result, sources = op.func, op.dtype, context.grids[op], [context.grids[x] for x in op.values]
-    assert func is not None
-
-    def on_integers(*arrays: np.ndarray) -> np.ndarray:
-        return result.to_integers(func(*map(Grid.to_reals, sources, arrays)), dtype)
-
+    assert op.func is not None
+    on_integers = OnGrids(op.func, tuple(context.grids[x] for x in op.values), context.grids[op], op.dtype)
     return rebuilt(op, values=[context.integer[x] for x in op.values], func=on_integers)
 
 

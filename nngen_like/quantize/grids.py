@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..grid import Grid
-from ..operators import conv2d, leaky_relu_base
+from ..operators import conv2d
 from ..operators.tensor import Tensor
 from .calibrate import Statistics
 from .context import used_part
 from .families import Family
-from .float_model import leak
 from .functions import activation_grids
+from .ranges import Range, least_error_range, may_clip, seen_range
 
 
 def dictated_grid(family: Family, statistics: Mapping[Tensor, Statistics]) -> Grid | None:
@@ -21,23 +21,18 @@ def dictated_grid(family: Family, statistics: Mapping[Tensor, Statistics]) -> Gr
     return family.dictate if isinstance(family.dictate, Grid) else None
 
 
-def fitted_grid(family: Family, statistics: Mapping[Tensor, Statistics], symmetric: bool) -> Grid:
-    """The finest grid that holds zero and all that calibration saw."""
+def fitted_grid(family: Family, statistics: Mapping[Tensor, Statistics], symmetric: bool, useful: Range) -> Grid:
+    """The finest grid that holds zero, and what is worth holding of all that calibration saw."""
     last, dtype = family.members[-1], used_part(family.members[-1].dtype)
-    lows = (0.0 if source in family.rectified else _lowest(source, statistics[source]) for source in family.sources)
-    low = min([0.0, *family.numbers, *lows])
-    high = max([0.0, *family.numbers, *(statistics[source].high for source in family.sources)])
+    low, high = seen_range(family, statistics)
+    if low < 0 and symmetric and not dtype.signed:
+        raise last.refusal(f"it has negative values, which {last.dtype} cannot hold; give it a signed dtype")
+    if may_clip(family):
+        low, high = least_error_range(family, statistics, symmetric)
+    low, high = min(max(low, useful[0]), 0), max(min(high, useful[1]), 0)
     if low == high:
         high = 1.0
-    if not symmetric:
-        scale = (high - low) / (dtype.high - dtype.low)
-        return Grid(scale, dtype.low - round(low / scale))
-    if low < 0 and not dtype.signed:
-        raise last.refusal(f"it has negative values, which {last.dtype} cannot hold; give it a signed dtype")
-    return Grid(max(high / dtype.high, low / dtype.low if dtype.signed else 0))
-
-
-def _lowest(source: Tensor, seen: Statistics) -> float:
-    if isinstance(source, conv2d) and isinstance(source.act_func, leaky_relu_base) and source.act_func.slope > 0:
-        return seen.low / leak(source.act_func)  # it saturates before it leaks
-    return seen.low
+    if symmetric:
+        return Grid(float(max(high / dtype.high, low / dtype.low if dtype.signed else 0)))
+    scale = float(high - low) / (dtype.high - dtype.low)
+    return Grid(scale, dtype.low - round(low / scale))

@@ -11,11 +11,13 @@ import numpy as np
 from ..dtypes import DType, int32, int64
 from ..grid import Grid
 from ..operators import conv2d, leaky_relu_base, matmul, relu
+from ..operators.prequantized import stepped_variable
 from ..operators.tables import Tabulated
 from ..operators.tensor import Tensor
 from .context import MULTIPLIER_TYPE, SHIFT_TYPE, Context, largest_shift, rebuilt, used_part
 from .float_model import fixed_value, unfolded
 from .functions import activation_grids
+from .rounding import finest_steps, rounded_together
 
 _SHIFT_LIMIT = 48
 _SPARE_BIAS_BITS = 8  # beyond a product's; a bias with fewer is added to a shifted sum
@@ -34,6 +36,8 @@ class _Layer:
     shifts_sum: bool
     one_bias: bool
     one_scale: bool
+    kept_steps: np.ndarray | None
+    """Of weights that are already quantized."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +60,7 @@ def quantize_linear(op: conv2d, context: Context) -> Tensor:
     source, result = context.grids[op.input], around_activation[0] if around_activation else context.grids[op]
     layer = _read_layer(op, context, source, result)
     steps = _choose_steps(op, layer, source)
-    # The weights are rounded to the step that the multiplier really gives, so its own rounding costs nothing.
-    weights = np.rint(layer.weights / steps.of_weights[:, None])
+    weights = _whole_weights(op, context, layer, steps)
     bias = _whole_bias(op, context, layer, steps, weights)
 
     # A channel that its scale turns off stays off, even where it cannot have a bias of its own.
@@ -108,22 +111,35 @@ def _read_layer(op: conv2d, context: Context, source: Grid, result: Grid) -> _La
     gains = fixed_value(op.channel_operand("scale")) * np.ones(channels)
     if one_bias and result.zero_point and np.ptp(gains):
         raise op.refusal(f"its bias must hold an offset for each channel's act_func; give it the shape ({channels},)")
+    gains = gains * context.gains.get(op, 1)
+    filters = fixed_value(op.filter).reshape(op.groups, op.filters_per_group, -1, op.filter_shape[3])
+    filters = filters / _input_gains(op, context).reshape(op.groups, 1, 1, -1)
+    in_steps = gains * source.scale / result.scale
+    kept_steps = op.filter.steps * np.abs(in_steps) if isinstance(op.filter, stepped_variable) else None
+    # Kept weights cannot make up for a multiplier's rounding, so it must be finer than the result.
+    multiplier_type = int32 if kept_steps is not None and op.dtype.width > 8 else MULTIPLIER_TYPE
     return _Layer(
-        fixed_value(op.filter).reshape(channels, -1) * gains[:, None] * source.scale / result.scale,
+        filters.reshape(channels, -1) * in_steps[:, None],
         fixed_value(op.channel_operand("bias")) * gains / result.scale + result.zero_point,
         gains,
         bias_type,
-        op.scale.dtype if op.scale else MULTIPLIER_TYPE,
+        op.scale.dtype if op.scale else multiplier_type,
         bias_type.width < product_bits + _SPARE_BIAS_BITS,
         one_bias,
         one_scale,
+        kept_steps,
     )
+
+
+def _input_gains(op: conv2d, context: Context) -> np.ndarray:
+    return context.gains.get(op.input, np.ones(op.input_shape[3]))
 
 
 def _choose_steps(op: conv2d, layer: _Layer, source: Grid) -> _Steps:
     """A channel's step must hold its largest weight, and be coarse enough for the bias to fit its type."""
     magnitudes, gains = np.abs(layer.weights), np.abs(layer.gains)
-    finest = magnitudes.max(1) / used_part(op.filter.dtype).high
+    is_kept, limit = layer.kept_steps is not None, used_part(op.filter.dtype).high
+    finest = finest_steps(layer.weights, limit) if layer.kept_steps is None else layer.kept_steps
     # Rounding can double a weight, and with it the zero point's share of the bias.
     for_bias = (np.abs(layer.bias) + 2 * magnitudes.sum(1) * abs(source.zero_point)) / layer.bias_type.high
     sum_shift = 0
@@ -133,7 +149,10 @@ def _choose_steps(op: conv2d, layer: _Layer, source: Grid) -> _Steps:
     if (layer.one_bias or layer.one_scale) and gains.any():  # all channels' weights then need one factor
         finest = gains * (finest[gains > 0] / gains[gains > 0]).max()
     out_shift = largest_shift(op, finest.max(), layer.scale_type, _shift_limit(op.rshift_out))
-    multipliers = np.clip(np.ceil(finest * 2.0**out_shift), 1, layer.scale_type.high)
+    multipliers = np.maximum(
+        (np.rint if is_kept else np.ceil)(finest * 2.0**out_shift), np.ceil(for_bias * 2.0**out_shift)
+    )
+    multipliers = np.clip(multipliers, 1, layer.scale_type.high)
     return _Steps(np.where(layer.gains < 0, -multipliers, multipliers), sum_shift, out_shift)
 
 
@@ -141,11 +160,23 @@ def _shift_limit(holder: Tensor | None) -> int:
     return min(_SHIFT_LIMIT, (holder.dtype if holder else SHIFT_TYPE).high)
 
 
+def _whole_weights(op: conv2d, context: Context, layer: _Layer, steps: _Steps) -> np.ndarray:
+    if layer.kept_steps is not None:
+        # Where a large bias has made the step much coarser, the same integers would be too loud.
+        is_near = steps.of_weights - layer.kept_steps <= steps.of_weights / steps.multipliers
+        divisors = np.where(is_near & (layer.kept_steps > 0), layer.kept_steps, steps.of_weights)
+        return np.rint(layer.weights / divisors[:, None])
+    # The weights are rounded to the step that the multiplier really gives, so its own rounding costs nothing.
+    exact, limit = layer.weights / steps.of_weights[:, None], used_part(op.filter.dtype).high
+    return rounded_together(op, exact, limit, context.moments[op], _input_gains(op, context))
+
+
 def _whole_bias(op: conv2d, context: Context, layer: _Layer, steps: _Steps, weights: np.ndarray) -> np.ndarray:
     source, seen, dtype = context.grids[op.input], context.statistics[op.input], layer.bias_type
     bias = layer.bias / steps.of_bias - source.zero_point * weights.sum(1) / 2**steps.sum_shift
     windows = unfolded(op, seen.mean)
-    if layer.one_bias or windows.shape[1] * seen.count < _WINDOWS_FOR_A_MEAN or np.rint(bias).min() < dtype.low:
+    has_mean = windows.shape[1] * seen.count >= _WINDOWS_FOR_A_MEAN
+    if layer.one_bias or layer.kept_steps is not None or not has_mean or np.rint(bias).min() < dtype.low:
         return np.rint(bias)
     # Rounding the weights moves each channel's mean, by an amount that the bias takes back.
     rounding = layer.weights - weights * steps.of_weights[:, None]

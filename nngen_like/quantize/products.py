@@ -7,8 +7,10 @@ from dataclasses import replace
 from .. import operators as ops
 from ..dtypes import DType
 from ..grid import Grid
+from ..operators.storage import variable
 from ..operators.tensor import Tensor
 from .context import USED_BITS, Context, used_part
+from .float_model import fixed_value
 from .sums import quantize_sum, split_summands
 from .terms import Term, centred, fitted, lanes, weighted_sum
 
@@ -17,6 +19,9 @@ _SPARE_QUOTIENT_BITS = 4  # the divider truncates, which must go unseen on the r
 
 def quantize_product(op: Tensor, context: Context, x: Tensor | int, y: Tensor | int, z: Tensor | int = 0) -> Tensor:
     """x * y + z"""
+    if isinstance(x, Tensor) and not context.stores.keeps_layout and all(isinstance(c, int | variable) for c in (y, z)):
+        # Where no weight must keep its place, these become the sum's own multipliers and offsets.
+        return quantize_sum(op, context, (x, fixed_value(y)), (1, fixed_value(z)))
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         operand, gain = (x, y) if isinstance(x, Tensor) else (y, x)
         return quantize_sum(op, context, (operand, gain), (z, 1))

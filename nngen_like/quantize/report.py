@@ -1,4 +1,4 @@
-"""How far each layer of the integer graph is from the float graph."""
+"""How far each layer of the integer graph is from the float graph, and how much of that is its own doing."""
 
 from __future__ import annotations
 
@@ -8,37 +8,69 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..dtypes import DType
+from ..operators import conv2d, placeholder
 from ..operators.batches import batches
 from ..operators.graph import evaluate
+from ..operators.prequantized import regrid, stepped_variable
 from ..operators.tensor import Operator, Tensor
 from .driver import Quantized
-from .float_model import evaluate_floats
+from .float_model import evaluate_floats, float_result
+from .rules import data_of
+
+# The figures steady long before the ranges do, so a large model is measured on few samples.
+_MOST_SAMPLES, _FEWEST_SAMPLES, _MACS_TO_SPEND = 32, 4, 8e9
 
 
 @dataclass(frozen=True)
 class LayerError:
-    """`snr_db` is the float result's power over the error's, and includes the error of all earlier layers."""
+    """Each figure is the power of the float result over that of an error, in decibels."""
 
     name: str | None
     operator: str
     shape: tuple[int, ...]
+    dtype: DType
+    weight_type: DType | None
     snr_db: float
+    """With the errors of all earlier layers."""
+    own_db: float
+    """Against the float operator on the very operands that the integer one had."""
+    result_db: float
+    """The part of `own_db` that comes of holding the result in its type. The rest is from the weights."""
+    is_kept: bool
+    """Whether the model came with this layer quantized."""
 
 
 def measure_errors(
     outputs: Sequence[Tensor], quantized: Quantized, samples: Mapping[Tensor, np.ndarray]
 ) -> list[LayerError]:
-    layers = [tensor for tensor in quantized.integer if isinstance(tensor, Operator)]
-    signal, noise = dict.fromkeys(layers, 0.0), dict.fromkeys(layers, 0.0)
-    for feeds in batches(outputs, samples, "measuring errors"):
-        integers = evaluate([quantized.integer[layer] for layer in layers], quantized.integer_feeds(feeds))
-        for layer, exact, rounded in zip(layers, evaluate_floats(layers, feeds), integers, strict=True):
-            got = quantized.grids[layer].to_reals(rounded)
-            if layer in quantized.rectified:  # its grid does not hold the negative values, which nothing will read
-                exact, got = np.maximum(exact, 0), np.maximum(got, 0)
-            signal[layer] += float(np.square(exact, dtype=np.float64).sum())
-            noise[layer] += float(np.square(got - exact).sum())
-    return [LayerError(t.name, type(t).__name__, t.shape, _decibels(signal[t], noise[t])) for t in layers]
+    """For each input and operator, on the first of the samples."""
+    tensors = list(quantized.integer)
+    layers = [t for t in tensors if isinstance(t, Operator | placeholder) and not isinstance(t, regrid)]
+    macs = sum(layer.macs for layer in layers if isinstance(layer, conv2d))
+    count = int(np.clip(_MACS_TO_SPEND / max(macs, 1), _FEWEST_SAMPLES, _MOST_SAMPLES))
+    powers = {layer: np.zeros(4) for layer in layers}
+    for feeds in batches(outputs, {t: value[: count * t.shape[0]] for t, value in samples.items()}, "measuring errors"):
+        twins = [quantized.integer[tensor] for tensor in tensors]
+        integers = dict(zip(tensors, evaluate(twins, quantized.integer_feeds(feeds)), strict=True))
+        for layer, exact in zip(layers, evaluate_floats(layers, feeds), strict=True):
+            operands = {x: quantized.to_reals(x, integers[x]) for x in data_of(layer)}
+            alone = float_result(layer, operands) if isinstance(layer, Operator) else exact
+            got, held = (quantized.to_reals(layer, x) for x in (integers[layer], quantized.to_integers(layer, alone)))
+            low, high = (end / quantized.gains.get(layer, 1) for end in quantized.useful[layer])
+            exact, alone, got, held = (np.clip(x, low, high) for x in (exact, alone, got, held))
+            powers[layer] += [
+                np.square(x, dtype=np.float64).sum() for x in (exact, got - exact, got - alone, held - alone)
+            ]
+    return [_layer_error(layer, layer in quantized.kept, *powers[layer]) for layer in layers]
+
+
+def _layer_error(layer: Tensor, is_kept: bool, signal: float, *noises: float) -> LayerError:
+    weight_type = layer.filter.dtype if isinstance(layer, conv2d) else None
+    is_kept = is_kept or (isinstance(layer, conv2d) and isinstance(layer.filter, stepped_variable))
+    running, own, result = (_decibels(signal, noise) for noise in noises)
+    kind = "input" if isinstance(layer, placeholder) else type(layer).__name__
+    return LayerError(layer.name, kind, layer.shape, layer.dtype, weight_type, running, own, result, is_kept)
 
 
 def _decibels(signal: float, noise: float) -> float:

@@ -10,6 +10,7 @@ from .. import operators as ops
 from ..operators.arithmetic import Shift
 from ..operators.comparison import Comparison
 from ..operators.movement import Movement
+from ..operators.prequantized import regrid
 from ..operators.reduction import Extreme, Position
 from ..operators.storage import Storage, placeholder, variable
 from ..operators.tables import Tabulated
@@ -18,6 +19,7 @@ from . import selection
 from .context import Context, rebuilt
 from .float_model import entry_for, fixed_value, shift_gain
 from .functions import quantize_by_table, quantize_extern
+from .kept import quantize_regrid
 from .linear import quantize_linear
 from .products import quantize_magnitude, quantize_product, quantize_quotient
 from .sums import quantize_average, quantize_reduce_sum, quantize_scaled_add, quantize_sum
@@ -95,6 +97,8 @@ _RULES: dict[type, Rule] = {
     ops.relu: Rule(selection.quantize_relu, copied=_args),
     ops.leaky_relu_base: Rule(selection.same_operator, copied=_args, true_zeros=lambda op: (op,)),
     Tabulated: Rule(quantize_by_table),
+    ops.real_function: Rule(quantize_by_table),
+    ops.lerp: Rule(selection.quantize_lerp, data=_named("a", "b"), copied=_named("a", "b")),
     ops.max_pool: Rule(selection.same_operator, copied=_args),
     ops.avg_pool: Rule(
         quantize_average, true_zeros=lambda op: op.args if any(op.window.before + op.window.after) else ()
@@ -105,11 +109,14 @@ _RULES: dict[type, Rule] = {
     Movement: Rule(selection.same_operator, copied=_args),
     ops.scaled_concat: Rule(selection.quantize_scaled_concat, copied=_args),
     ops.pad: Rule(selection.quantize_pad, data=_named("value"), copied=_named("value", "pad_value")),
+    regrid: Rule(quantize_regrid),
     ops.extern: Rule(quantize_extern),
 }
 
 
 def rule_for(tensor: Tensor) -> Rule:
+    if isinstance(tensor, ops.leaky_relu_base) and isinstance(tensor.features, regrid):
+        return _RULES[ops.real_function]  # the grids on its two sides are given, and differ
     return entry_for(_RULES, tensor)
 
 

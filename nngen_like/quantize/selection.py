@@ -14,7 +14,7 @@ from ..operators.tensor import Tensor
 from .context import Context, rebuilt
 from .float_model import fixed_value
 from .sums import split_summands
-from .terms import centred, on_grid_of, weighted_sum
+from .terms import centred, lanes, on_grid_of, weighted_sum
 
 _DIFFERENCE_STEPS = 1 << 14  # to a step of the coarser operand; a power of two, so that equal values stay equal
 
@@ -38,6 +38,16 @@ def quantize_pad(op: ops.pad, context: Context) -> Tensor:
     return same_operator(op, context, pad_value=_number(op, "pad_value", op.pad_value, context))
 
 
+def quantize_lerp(op: ops.lerp, context: Context) -> Tensor:
+    """A blend lies between its operands whatever their grid is, so its weights stay as they are."""
+    weight, value = op.weight, fixed_value(op.weight)
+    if (value % 1).any() or value.min() < 0 or value.max() > 2**op.shamt:
+        raise op.refusal(f"to be quantized, its weights must be whole numbers from 0 to {2**op.shamt}")
+    if isinstance(weight, Tensor):
+        weight = context.stores.chosen(op, "weight", weight.dtype, value, weight)
+    return same_operator(op, context, weight=weight)
+
+
 def quantize_where(op: ops.where, context: Context) -> Tensor:
     changes = {key: _number(op, key, x, context) for key, x in (("x", op.x), ("y", op.y)) if isinstance(x, int)}
     condition = centred(op, op.condition, context).integers if isinstance(op.condition, Tensor) else op.condition
@@ -47,10 +57,16 @@ def quantize_where(op: ops.where, context: Context) -> Tensor:
 def quantize_relu(op: ops.relu, context: Context) -> Tensor:
     x = on_grid_of(op, op.features, context)
     if isinstance(op, ops.relu6):
-        cap = _number(op, "cap", 6, context)
-        x = ops.where(ops.greater(x, cap, uint1, par=op.par), cap, x, op.dtype, par=op.par)
+        x = bounded(op, x, highest=_number(op, "cap", 6, context))
     # On any other grid zero is the type's lowest value, and the operand's saturation has done the work.
     return ops.relu(x, op.dtype, op.name, op.par) if op in context.symmetric else x
+
+
+def bounded(op: Tensor, x: Tensor, *, lowest: Tensor | None = None, highest: Tensor | int | None = None) -> Tensor:
+    for beyond, bound in (ops.less, lowest), (ops.greater, highest):
+        if bound is not None:
+            x = ops.where(beyond(x, bound, uint1, par=lanes(op)), bound, x, op.dtype, par=lanes(op))
+    return x
 
 
 def quantize_comparison(op: Comparison, context: Context) -> Tensor:

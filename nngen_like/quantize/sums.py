@@ -12,7 +12,7 @@ from ..operators import avg_pool, reduce_sum, scaled_add
 from ..operators.tensor import Tensor
 from .context import Context, rebuilt
 from .float_model import fixed_value, scale_gain
-from .terms import Term, term_of, weighted_sum
+from .terms import Term, centred, term_of, weighted_sum
 
 _MOST_FRACTION_BITS = 6
 
@@ -38,7 +38,9 @@ def quantize_scaled_add(op: scaled_add, context: Context) -> Tensor:
 
 def quantize_average(op: avg_pool, context: Context) -> Tensor:
     """A mean spans far less than its terms do, so it keeps fraction bits until it is on a finer grid of its own."""
-    term, source = term_of(op.value, context), op.value.dtype
+    is_padded = any(op.window.before + op.window.after)  # with the integer 0
+    term = centred(op, op.value, context) if is_padded else term_of(op.value, context)
+    source = term.integers.dtype
     bits = min(index_bits(math.prod(op.window.size)), _MOST_FRACTION_BITS)
     dtype, name = DType(source.width + bits, source.signed, bits), op.name and f"{op.name}.mean"
     mean = rebuilt(op, value=term.integers, dtype=dtype, sum_dtype=None, name=name)

@@ -1,0 +1,48 @@
+"""What a float graph holds of a model that was quantized elsewhere. The quantizer keeps these choices."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..dtypes import DType
+from ..formula import Expr
+from ..grid import Grid
+from .activation import Activation
+from .storage import variable
+from .tensor import Tensor, Term
+
+
+class regrid(Activation):
+    """The integers that stand for `features` on the grid `before`, from `low` to `high`, read on the grid `after`.
+
+    Both a QuantizeLinear and a DequantizeLinear are this: the file's own integers lie on a grid whose step is 1.
+    """
+
+    is_quantized = True
+
+    def __init__(
+        self,
+        features: Tensor,
+        before: Grid,
+        after: Grid,
+        low: int,
+        high: int,
+        dtype: DType | None = None,
+        name: str | None = None,
+        par: int = 1,
+    ) -> None:
+        super().__init__(features, dtype, name, par)
+        self.before, self.after, self.low, self.high = before, after, low, high
+
+    def formula(self, term: Term) -> Expr:
+        raise self.refusal("it comes from a quantized ONNX file; build that with the nngen-like command")
+
+
+class stepped_variable(variable):
+    """Real weights that are whole multiples of `steps`, which has one for each place on the first axis."""
+
+    is_quantized = True
+
+    def __init__(self, dtype: DType, shape: tuple[int, ...], name: str | None, steps: np.ndarray) -> None:
+        super().__init__(dtype, shape, name)
+        self.steps = steps

@@ -1,0 +1,62 @@
+"""How the inputs that a layer's weights multiply vary together."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..bits import ceil_div
+from ..operators import conv2d
+
+_WINDOWS = 8192  # drawn evenly from all the samples
+_WIDEST_BLOCK = 288  # 32 channels of a 3x3 kernel. Time and memory grow with it
+_WINDOWS_AT_ONCE = 512
+
+
+class WindowMoments:
+    """The mean product of each pair of a window's elements, within blocks of neighbouring channels."""
+
+    def __init__(self, op: conv2d, samples: int) -> None:
+        self._op, self._quota = op, ceil_div(_WINDOWS, samples)
+        self._blocks = ceil_div(op.terms_per_sum, _WIDEST_BLOCK)
+        self.width = ceil_div(op.terms_per_sum, self._blocks)
+        self._sums = np.zeros((op.groups, self._blocks, self.width, self.width))
+        self._pending: list[np.ndarray] = []
+        self._rng = np.random.default_rng(0)
+        self.count = 0
+
+    def add(self, value: np.ndarray) -> None:
+        """`value` is the layer's input, for any number of samples."""
+        op, images = self._op, value.reshape(-1, *self._op.input_shape[1:])
+        places = len(images), *op.window.out
+        wanted = min(self._quota * (len(images) // op.input_shape[0]), math.prod(places))
+        chosen = np.unravel_index(self._rng.choice(math.prod(places), wanted, replace=False), places)
+        windows = np.stack([tap[chosen] for tap in op.window.taps(images, 0)], 1)
+        self._pending.append(self.blocked(windows.reshape(wanted, -1, op.groups, op.filter_shape[3]).swapaxes(1, 2)))
+        self.count += wanted
+        if sum(map(len, self._pending)) >= _WINDOWS_AT_ONCE:
+            self._take_pending()
+
+    def means(self) -> np.ndarray:
+        """(groups, blocks, width, width)"""
+        self._take_pending()
+        return self._sums / self.count
+
+    def blocked(self, windows: np.ndarray) -> np.ndarray:
+        """From (..., taps, channels) to (..., blocks, width), with zeros to fill the last block."""
+        outer = windows.shape[:-2]
+        padded = np.zeros((*outer, self._blocks * self.width), windows.dtype)
+        padded[..., : self._op.terms_per_sum] = windows.swapaxes(-1, -2).reshape(*outer, -1)
+        return padded.reshape(*outer, self._blocks, self.width)
+
+    def unblocked(self, blocks: np.ndarray) -> np.ndarray:
+        outer = blocks.shape[:-2]
+        terms = blocks.reshape(*outer, -1)[..., : self._op.terms_per_sum]
+        return terms.reshape(*outer, self._op.filter_shape[3], -1).swapaxes(-1, -2)
+
+    def _take_pending(self) -> None:
+        if self._pending:
+            rows = np.ascontiguousarray(np.concatenate(self._pending).transpose(1, 2, 0, 3), np.float64)
+            self._sums += rows.swapaxes(-1, -2) @ rows
+            self._pending = []

@@ -1,0 +1,38 @@
+"""Find the calibration samples that are so unlike the rest that they would cost all others their precision."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..operators.batches import sample_count
+from ..operators.tensor import Tensor
+
+_USUAL_SHARE, _WILD_FACTOR = 0.9, 8
+_FEWEST_TO_JUDGE, _MOST_LISTED = 10, 5
+
+
+def without_wild_samples(samples: Mapping[Tensor, np.ndarray]) -> Mapping[Tensor, np.ndarray]:
+    """Warns of those that it leaves out."""
+    count = sample_count(samples)
+    if count < _FEWEST_TO_JUDGE:
+        return samples
+    is_wild = np.zeros(count, bool)
+    for value in samples.values():
+        rows = value.reshape(count, -1)
+        peaks = np.maximum(-rows.min(1).astype(np.float64), rows.max(1))
+        usual = np.quantile(peaks, _USUAL_SHARE, method="lower")
+        is_wild |= (peaks > _WILD_FACTOR * usual) & (usual > 0)
+    if not is_wild.any():
+        return samples
+    numbers = np.flatnonzero(is_wild)
+    listed = ", ".join(map(str, numbers[:_MOST_LISTED])) + ", ..." * (len(numbers) > _MOST_LISTED)
+    warnings.warn(
+        f"calibration leaves out {len(numbers)} of {count} samples (from 0: {listed}), whose values are over "
+        f"{_WILD_FACTOR} times those of nine samples in ten. Inputs like them will saturate; "
+        "if they are normal, make them over a tenth of the samples",
+        stacklevel=2,
+    )
+    return {tensor: value[np.repeat(~is_wild, tensor.shape[0])] for tensor, value in samples.items()}
