@@ -81,7 +81,9 @@ _FORMS = {
 }
 _NOT_COMPUTED = {
     *("placeholder", "variable", "constant", "full", "ones", "zeros", "full_like", "ones_like", "zeros_like"),
-    *("eval", "is_elementwise_operator", "leaky_relu_base", "get_leaky_relu_op"),
+    *("eval", "is_elementwise_operator", "leaky_relu_base", "get_leaky_relu_op", "real_function"),
+    # These are built from the others.
+    *("conv2d_transpose", "depth_to_space", "maximum", "minimum", "prelu", "resize", "space_to_depth", "split", "take"),
 }
 
 

@@ -13,10 +13,11 @@ PAGE = Path(__file__).parents[1] / "docs/operators.md"
 GENERATED = re.compile(r"(?<=<!-- signatures -->\n).*(?=<!-- end of signatures -->)", re.S)
 SECTIONS = {
     "Stored and filled tensors": ("storage", "filled"),
-    "Elementwise": ("arithmetic", "comparison", "scaled", "activation", "tables"),
-    "Layers": ("convolution", "coded_weights", "matrix", "pooling"),
+    "Elementwise": ("arithmetic", "comparison", "choices", "scaled", "activation", "tables", "real_function"),
+    "Layers": ("convolution", "coded_weights", "transposed_convolution", "matrix", "pooling"),
     "Reductions": ("reduction",),
-    "Movement": ("movement", "regions"),
+    "Movement": ("movement", "regions", "rearranging"),
+    "Resizing": ("resizing",),
     "The host and the graph": ("host", "graph"),
 }
 

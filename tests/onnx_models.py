@@ -42,6 +42,11 @@ class Net:
         variance = self.constant(self.rng.uniform(0.5, 2, channels))
         return self.BatchNormalization(x, *(self.weight(channels) for _ in range(3)), variance, **attributes)
 
+    def split(self, x, count, **attributes):
+        names = [f"split{len(self.nodes)}.{index}" for index in range(count)]
+        self.nodes.append(helper.make_node("Split", [x], names, **attributes))
+        return names
+
     def __getattr__(self, op_type):
         def add_node(*inputs, **attributes):
             name = f"{op_type.lower()}{len(self.nodes)}"

@@ -4,6 +4,7 @@ import math
 from functools import partial
 
 import references
+from composite_cases import COMPOSITE_CASES, lerp
 from draws import ng_type
 from elementwise_cases import ELEMENTWISE_CASES, saturation
 from references import Type, converted, elementwise, tabulate
@@ -194,7 +195,10 @@ def extern(draw):
     return ng.extern([x, y], opcode, (left.size,), ng_type(dtype), func=func), expected
 
 
-CASES = ELEMENTWISE_CASES | {
+CASES = {
+    **ELEMENTWISE_CASES,
+    **COMPOSITE_CASES,
+    "lerp": lerp,
     **{case.__name__: case for case in (conv2d, log_weight_conv2d, matmul, max_pool, avg_pool, extern, pad, slice_)},
     **{case.__name__: case for case in (reshape, cast, expand_dims, transpose, concat, scaled_concat, upsampling2d)},
     "binary_weight_conv2d": partial(

@@ -80,22 +80,23 @@ def test_what_can_be_folded_costs_no_operator(name, expected):
 
 
 REFUSED = {
-    "group=3": lambda n: n.Conv(image(n), n.weight(3, 1, 3, 3), group=3),
-    r"dilations=\[2, 2\]": lambda n: n.conv(image(n), 3, 4, dilations=[2, 2]),
-    "count_include_pad=0": lambda n: n.AveragePool(image(n), kernel_shape=[3, 3], pads=[1, 1, 1, 1]),
-    "ceil_mode=1": lambda n: n.AveragePool(image(n), kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1),
-    "alpha=2": lambda n: n.LeakyRelu(features(n), alpha=2.0),
+    "MatMul of two run-time operands": lambda n: n.MatMul(n.input(3, 3), "x"),
+    "weight 'x' must be a constant": lambda n: n.Conv(n.input(1, 1, 3, 3), "x"),
+    "bias has the shape": lambda n: n.Conv(image(n), n.weight(4, 3, 1, 1), n.weight(3)),
+    "mode=cubic": lambda n: n.Resize(image(n), "", n.constant([1, 1, 2, 2]), mode="cubic"),
+    "select_last_index=1": lambda n: n.ArgMax(image(n), select_last_index=1),
+    "computes in int64": lambda n: n.Add(n.ArgMax(image(n)), n.ints(1)),
+    "wholly in the padding": lambda n: n.MaxPool(image(n), kernel_shape=[2, 2], pads=[2, 0, 0, 0]),
+    "Pow.*depends on one value": lambda n: n.Pow(image(n), n.weight(6)),
+    "holds a zero": lambda n: n.Div(image(n), n.constant(np.arange(6))),
+    "evenly spaced runs": lambda n: n.Gather(n.input(1, 999), n.ints(*n.rng.permutation(999)), axis=1),
     "3 spatial axes": lambda n: n.Conv(n.input(1, 1, 3, 3, 3), n.weight(1, 1, 1, 1, 1)),
-    "must be a constant": lambda n: n.MatMul(n.input(3, 3), "x"),
-    "bias has the shape": lambda n: n.Gemm(n.input(2, 3), n.weight(3, 4), n.weight(2, 4)),
     "NaN": lambda n: n.MatMul(n.input(1, 1), n.constant([[np.nan]])),
     "Softmax.*at the end of the model": lambda n: n.conv(n.Softmax(image(n)), 3, 4),
-    "BatchNormalization.*straight after": lambda n: n.batch_norm(n.Relu(features(n)), 4),
     "Relu.*flavour": lambda n: n.Relu(features(n), flavour=1),
     "operator acme.Relu": lambda n: n.Relu(features(n), domain="acme"),
     "has 3 channels, but": lambda n: n.conv(image(n), 5, 4),
     "'rows'.*fixed size": lambda n: n.Relu(n.input(1, 3, "rows", 4)),
-    "nothing to compute": lambda n: n.Flatten(image(n)),
     "no earlier node gives": lambda n: n.Add(image(n), "ghost"),
 }
 
@@ -109,11 +110,11 @@ def test_refusal_names_the_cause(message):
 
 def test_all_blockers_are_listed_at_once():
     net = Net()
-    x = net.conv(net.Relu(net.Erf(features(net))), 4, 4, dilations=[1, 2])
+    x = net.conv(net.Relu(net.Hardmax(features(net))), 4, 4, auto_pad="SAME")
     with pytest.raises(InputError) as refusal:
-        import_model(net.model(net.Tan(net.Relu(net.NonZero(x)))))
+        import_model(net.model(net.Det(net.Relu(net.NonZero(x)))))
     listed = [line.split()[0] for line in str(refusal.value).splitlines()[1:]]
-    assert listed == ["Erf", "Conv", "NonZero", "Tan"]
+    assert listed == ["Hardmax", "Conv", "NonZero", "Det"]
 
 
 def test_a_misread_model_is_caught():

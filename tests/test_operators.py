@@ -9,6 +9,7 @@ import nngen_like as ng
 CALLS_IN_EVAL = 100
 CALLS_IN_A_DESIGN = 4
 NO_OPERATORS = {"eval", "is_elementwise_operator", "leaky_relu_base", "placeholder", "variable", "constant"}
+ON_REALS = {"real_function"}  # it has no integer meaning until it is quantized
 
 
 def is_varied(expected):
@@ -16,7 +17,7 @@ def is_varied(expected):
 
 
 def test_every_exported_operator_has_a_row():
-    assert CASES.keys() == set(ng.operators.__all__) - NO_OPERATORS
+    assert CASES.keys() == set(ng.operators.__all__) - NO_OPERATORS - ON_REALS
 
 
 @pytest.mark.parametrize("name", CASES)

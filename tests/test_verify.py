@@ -4,6 +4,7 @@ import inspect
 
 import numpy as np
 import pytest
+from composite_cases import COMPOSITE_CASES
 from draws import Draw
 from elementwise_cases import FILLED
 from operator_cases import CASES
@@ -69,11 +70,11 @@ def test_worked_examples(case):
 
 
 def test_every_computed_operator_is_there():
-    stored = {name for name in FILLED if "_imm" not in name}
-    assert {name for name in verify.__all__ if callable(getattr(verify, name))} == CASES.keys() - stored
+    left_out = {name for name in FILLED if "_imm" not in name} | COMPOSITE_CASES.keys()
+    assert {name for name in verify.__all__ if callable(getattr(verify, name))} == CASES.keys() - left_out
 
 
-@pytest.mark.parametrize("name", sorted(CASES.keys() - OWN_ARGUMENTS))
+@pytest.mark.parametrize("name", sorted(CASES.keys() - OWN_ARGUMENTS - COMPOSITE_CASES.keys()))
 def test_arrays_with_their_types_give_the_operators_value(name):
     function = getattr(verify, name)
     for seed in range(5):

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..boundary import Arrangement, Shape
 from ..dtypes import DType
-from ..operators import placeholder, reshape, transpose, variable
+from ..operators import placeholder, transpose, variable
+from ..operators.rearranging import reshaped
 from ..operators.tensor import Tensor
-from .graph import Graph, Unsupported
+from .graph import Graph, Node, Unsupported
 from .layout import Layout
 
 _MOST_AXES_TO_SEARCH = 6
@@ -37,12 +38,28 @@ class View:
         return View(self.source, self.layout.reshaped(tuple(shape)))
 
     def stored_order(self) -> tuple[int, ...] | None:
-        """The transpose of the value that is its tensor, if there is one."""
-        if isinstance(self.source, Tensor) and len(self.shape) == len(self.source.shape) <= _MOST_AXES_TO_SEARCH:
+        """The transpose of the value that is its tensor, or else the one that is nearest to it."""
+        if not isinstance(self.source, Tensor):
+            return None
+        if len(self.shape) == len(self.source.shape) <= _MOST_AXES_TO_SEARCH:  # which also places the axes of size 1
             stored = Layout.row_major(self.source.shape)
-            orders = itertools.permutations(range(len(self.shape)))
-            return next((order for order in orders if self.layout.transposed(order) == stored), None)
-        return None
+            for order in itertools.permutations(range(len(self.shape))):
+                if self.layout.transposed(order) == stored:
+                    return order
+        return self.layout.nearest_order()
+
+
+Finish = Callable[[Tensor, Arrangement | None], Tensor]
+"""An elementwise step. It is told how its operand was arranged, if that had to wait for a reader."""
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """The tensor that holds a QuantizeLinear's result, and the moves that take the ONNX value to its order."""
+
+    name: str
+    tensor: Tensor
+    moves: tuple[Arrangement, ...]
 
 
 class Builder:
@@ -50,6 +67,9 @@ class Builder:
         self.graph, self.activation_type, self.weight_type = graph, activation_type, weight_type
         self.views: dict[str, View] = {}
         self.inputs: dict[str, tuple[placeholder, Arrangement]] = {}
+        self.deferred: dict[str, tuple[str, Finish]] = {}
+        """Steps on an input or a constant, which leave it free to be stored in any order."""
+        self.roundings: list[Rounding] = []
         self._tensors: dict[View, Tensor] = {}
 
     def view(self, name: str) -> View:
@@ -58,14 +78,28 @@ class Builder:
     def constant(self, name: str, role: str) -> np.ndarray:
         if name not in self.graph.constants:
             raise Unsupported(f"its {role} {name!r} must be a constant, but depends on an input")
-        value = self.graph.constants[name].astype(np.float64)
+        return self.finite(name, self.graph.constants[name].astype(np.float64))
+
+    def integers(self, node: Node, index: int, role: str) -> list[int]:
+        """An operand that gives axes, sizes or indices. It is empty where the node leaves it out."""
+        if not node.optional(index):
+            return []
+        self.constant(node.inputs[index], role)
+        return self.graph.constants[node.inputs[index]].reshape(-1).tolist()
+
+    def finite(self, name: str, value: np.ndarray) -> np.ndarray:
         if not np.isfinite(value).all():
-            raise Unsupported(f"its {role} {name!r} holds NaN or infinity")
+            raise Unsupported(f"its constant {name!r} holds NaN or infinity")
         return value
+
+    def require_reals(self, node: Node) -> None:
+        """Refuse arithmetic on integers, which a quantized graph would only come near to."""
+        if self.graph.holds_integers(node.output):
+            raise Unsupported(f"it computes in {self.graph.types[node.output]}; cast its operands to a float type")
 
     def variable(self, name: str, dtype: DType, value: np.ndarray) -> variable:
         tensor = variable(dtype, value.shape, name)
-        tensor.set_value(value.astype(np.float32))
+        tensor.set_value(self.finite(name, value).astype(np.float32))
         return tensor
 
     def transposed(self, view: View, perm: Sequence[int]) -> View:
@@ -82,21 +116,22 @@ class Builder:
     def _arranged(self, source: Tensor | str, arrangement: Arrangement) -> Tensor:
         if isinstance(source, Tensor):
             return _moved(source, arrangement)
+        if source in self.deferred:
+            operand, finish = self.deferred[source]
+            return finish(self._arranged(operand, arrangement), arrangement)
         if source in self.graph.constants:
             return self.variable(source, self.activation_type, arrangement.apply(self.constant(source, "operand")))
         if source not in self.inputs:  # the host stores an input in the order that its first reader wants
             self.inputs[source] = placeholder(self.activation_type, arrangement.shape, source), arrangement
             return self.inputs[source][0]
         stored, first = self.inputs[source]
+        if (first.split, first.perm) == (arrangement.split, arrangement.perm):
+            return reshaped(stored, arrangement.shape)
         return _moved(_moved(stored, first.undone(self.graph.shapes[source])), arrangement)
 
 
 def _moved(tensor: Tensor, arrangement: Arrangement) -> Tensor:
     if len(arrangement.perm) > 1:
         # The leading axis lets the software models run many samples at once.
-        tensor = transpose(_reshaped(tensor, (1, *arrangement.split)), (0, *(axis + 1 for axis in arrangement.perm)))
-    return _reshaped(tensor, arrangement.shape)
-
-
-def _reshaped(tensor: Tensor, shape: Shape) -> Tensor:
-    return tensor if tensor.shape == shape else reshape(tensor, shape)
+        tensor = transpose(reshaped(tensor, (1, *arrangement.split)), (0, *(axis + 1 for axis in arrangement.perm)))
+    return reshaped(tensor, arrangement.shape)

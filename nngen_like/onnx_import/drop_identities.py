@@ -22,6 +22,11 @@ def _is_identity(graph: Graph, node: Node) -> bool:
     if node.op_type == "Dropout":
         training = [graph.constants.get(name, True) for name in node.inputs[2:] if name]
         return node.has_only("seed") and not any(training)
-    if node.op_type == "Cast":
-        return node.has_only("to", "saturate") and graph.types[node.output].char in "efd"  # float16, 32 or 64
+    if node.op_type in ("Cast", "CastLike"):
+        before, after = graph.types[node.inputs[0]], graph.types[node.output]
+        # No integer that the hardware holds needs over 32 bits.
+        is_wide_enough = (
+            after.char in "efd" or before == after or (before.kind in "iub" and after.str[1:] in ("i4", "i8"))
+        )
+        return node.has_only("to", "saturate", "round_mode") and is_wide_enough
     return node.op_type == "Identity" and node.has_only()

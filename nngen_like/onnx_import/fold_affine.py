@@ -6,47 +6,51 @@ from typing import Any
 
 import numpy as np
 
+from .affine import affine_of, then
 from .graph import LINEAR, Graph, Node
-
-Affine = tuple[Any, Any]
-"""A gain and an offset: each a number, or one for each channel."""
+from .movement import transpose_order
 
 
 def fold_affine(graph: Graph) -> None:
-    for node in [node for node in graph.nodes if node.op_type in LINEAR and node.output in graph.shapes]:
-        while (follower := graph.sole_reader(node.output)) and (affine := _as_affine(graph, node, follower)):
-            gain, offset = affine
-            node.gain, node.offset = node.gain * gain, node.offset * gain + offset
-            graph.bypass(node, follower)
+    for node in [node for node in graph.nodes if node.op_type in LINEAR and graph.shapes.get(node.output)]:
+        shape = graph.shapes[node.output]
+        axis = channel_axis(graph, node)
+        if axis is None:
+            continue
+        # The channel of each element, which is followed through the transposes that exporters put in between.
+        channels = np.broadcast_to(np.arange(shape[axis]).reshape(-1, *(1,) * (len(shape) - 1 - axis)), shape)
+        last = node
+        while (follower := graph.sole_reader(last.output)) and follower.output in graph.shapes:
+            result = graph.shapes[follower.output]
+            if follower.op_type == "Reshape":
+                last, channels = follower, channels.reshape(result)
+            elif follower.op_type == "Transpose":
+                last, channels = follower, channels.transpose(transpose_order(follower.attributes.get("perm"), result))
+            elif result == channels.shape and (affine := affine_of(graph, follower)):
+                gain, offset = (_for_each_channel(each, channels, shape[axis]) for each in affine)
+                if gain is None or offset is None:
+                    break
+                node.gain, node.offset = then((node.gain, node.offset), (gain, offset))
+                graph.bypass(last, follower)
+            else:
+                break
 
 
-def _as_affine(graph: Graph, linear: Node, follower: Node) -> Affine | None:
-    shape = graph.shapes[linear.output]
-    axis = 1 if linear.op_type == "Conv" else len(shape) - 1
-    others = [graph.constants.get(name) for name in follower.inputs if name != linear.output]
-    constants = [value.astype(np.float64) for value in others if value is not None]
-    if len(constants) != len(follower.inputs) - 1 or graph.shapes.get(follower.output) != shape:
-        return None
-    comes_first = follower.inputs[0] == linear.output
-    if follower.op_type == "BatchNormalization" and comes_first and axis == 1:
-        return _batch_normalization(follower, *constants)
-    if follower.op_type in ("Add", "Sub", "Mul", "Div") and follower.has_only():
-        value = constants[0].reshape((1,) * (len(shape) - constants[0].ndim) + constants[0].shape)
-        if shape and value.size == value.shape[axis]:
-            return _arithmetic(follower.op_type, value.reshape(-1), comes_first)
-    return None
+def channel_axis(graph: Graph, node: Node) -> int | None:
+    """The axis of the result along which the node's weights differ."""
+    if node.op_type in ("Conv", "ConvTranspose"):
+        return 1
+    rank, (first, second) = len(graph.shapes[node.output]), (graph.shapes[name] for name in node.inputs[:2])
+    if node.inputs[1] in graph.constants:
+        return rank - 1 if len(second) > 1 else None
+    return rank - min(len(second), 2) if len(first) > 1 else None
 
 
-def _batch_normalization(node: Node, *constants: np.ndarray) -> Affine | None:
-    # Momentum matters only in training.
-    if not node.has_only("epsilon", "momentum", "training_mode") or node.attributes.get("training_mode"):
-        return None
-    scale, bias, mean, variance = constants
-    gain = scale / np.sqrt(variance + node.attributes.get("epsilon", 1e-5))
-    return gain, bias - mean * gain
-
-
-def _arithmetic(op_type: str, value: np.ndarray, comes_first: bool) -> Affine | None:
-    if op_type == "Div":
-        return (1 / value, 0.0) if comes_first and value.all() else None
-    return {"Add": (1.0, value), "Sub": (1.0, -value) if comes_first else (-1.0, value), "Mul": (value, 0.0)}[op_type]
+def _for_each_channel(value: Any, channels: np.ndarray, count: int) -> Any:
+    """None if the value can differ within a channel."""
+    if np.size(value) == 1:
+        return np.reshape(value, ())
+    places = np.broadcast_to(np.arange(value.size).reshape(value.shape), channels.shape)
+    chosen = np.zeros(count, int)
+    chosen[channels] = places
+    return value.reshape(-1)[chosen] if (chosen[channels] == places).all() else None

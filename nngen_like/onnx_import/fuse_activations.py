@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from .elementwise import ACTIVATIONS
+from .elementwise import is_activation
 from .graph import LINEAR, Graph
 
 # Activations never decrease, so they give the same result before these operators as after them.
-_COMMUTING = ("MaxPool", "GlobalMaxPool", "Reshape", "Transpose")
+_COMMUTING = ("MaxPool", "GlobalMaxPool", "Reshape", "Transpose", "DepthToSpace", "SpaceToDepth")
 
 
 def fuse_activations(graph: Graph) -> None:
@@ -14,6 +14,6 @@ def fuse_activations(graph: Graph) -> None:
         last = node
         while (follower := graph.sole_reader(last.output)) and follower.op_type in _COMMUTING:
             last = follower
-        if follower and follower.op_type in ACTIVATIONS and follower.output in graph.shapes:
+        if follower and is_activation(follower) and follower.output in graph.shapes:
             node.activation = follower
             graph.bypass(last, follower)

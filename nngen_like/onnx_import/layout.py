@@ -38,6 +38,20 @@ class Layout:
 
     def transposed(self, perm: Sequence[int]) -> Layout | None:
         """None where a reshape has cut across the runs, so that the elements must move first."""
+        if list(perm) == sorted(perm):
+            return self
+        if (axes := self._runs_by_axis()) is None:
+            return None
+        return Layout(tuple(self.shape[axis] for axis in perm), _merged(run for axis in perm for run in axes[axis]))
+
+    def nearest_order(self) -> tuple[int, ...] | None:
+        """The axes, from the one whose elements lie furthest apart to the one whose lie closest."""
+        if (axes := self._runs_by_axis()) is None:
+            return None
+        strides = [min((stride for _, stride in runs), default=math.inf) for runs in axes]
+        return tuple(sorted(range(len(axes)), key=lambda axis: -strides[axis]))
+
+    def _runs_by_axis(self) -> list[list[Run]] | None:
         pending, axes = list(self.runs), []
         for size in self.shape:
             runs = []
@@ -51,7 +65,7 @@ class Layout:
                 runs.append((count, stride))
                 size //= count
             axes.append(runs)
-        return Layout(tuple(self.shape[axis] for axis in perm), _merged(run for axis in perm for run in axes[axis]))
+        return axes
 
     def arrangement(self) -> Arrangement:
         """What makes the value of the tensor."""

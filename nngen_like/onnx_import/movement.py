@@ -1,4 +1,4 @@
-"""Converters for the operators that move elements."""
+"""Converters for the operators that rearrange, join or repeat elements."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ import numpy as np
 
 from ..boundary import Shape
 from ..operators import concat
-from ..operators.tensor import Tensor
+from ..operators.rearranging import named, repeated, reshaped
 from .builder import Builder, View
-from .graph import Node
+from .graph import Node, Unsupported
+from .orders import aligned_operands, in_onnx_order, stored_operand
 
 
 def transpose_order(perm: Sequence[int] | None, shape: Shape) -> tuple[int, ...]:
@@ -26,21 +27,40 @@ def convert_reshape(node: Node, builder: Builder) -> View:
     return builder.view(node.inputs[0]).reshaped(builder.graph.shapes[node.output])
 
 
+def convert_blocks(node: Node, builder: Builder) -> View:
+    """DepthToSpace and SpaceToDepth are transposes, so they too move nothing until a reader needs it."""
+    view, size, mode = builder.view(node.inputs[0]), node.take("blocksize"), node.take("mode", "DCR")
+    count, channels, rows, columns = view.shape
+    if mode not in ("DCR", "CRD"):
+        raise Unsupported(f"mode={mode} is not supported, only DCR and CRD")
+    if node.op_type == "SpaceToDepth":
+        split = (count, channels, rows // size, size, columns // size, size)
+        perm = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    elif mode == "DCR":
+        split, perm = (count, size, size, channels // size**2, rows, columns), (0, 3, 4, 1, 5, 2)
+    else:
+        split, perm = (count, channels // size**2, size, size, rows, columns), (0, 1, 4, 2, 5, 3)
+    if np.prod(split) != np.prod(view.shape):
+        raise Unsupported(f"blocksize={size} does not divide its operand, of the shape {view.shape}")
+    return builder.transposed(view.reshaped(split), perm).reshaped(builder.graph.shapes[node.output])
+
+
 def convert_concat(node: Node, builder: Builder) -> View:
-    tensors, order = aligned_operands(node, builder)
+    tensors, order = aligned_operands(node, builder, [name for name in node.inputs if all(builder.graph.shapes[name])])
     axis = order.index(node.take("axis") % len(order))
     return in_onnx_order(concat(tensors, axis, name=node.output), order, builder)
 
 
-def aligned_operands(node: Node, builder: Builder) -> tuple[list[Tensor], tuple[int, ...]]:
-    """The node's operands with their axes in one order, and that order: the one that the largest already has."""
-    rank = max(len(builder.graph.shapes[node.output]), 1)
-    views = [view.reshaped((1,) * (rank - len(view.shape)) + view.shape) for view in map(builder.view, node.inputs)]
-    orders = (view.stored_order() for view in sorted(views, key=lambda view: -np.prod(view.shape)))
-    order = next(filter(None, orders), tuple(range(rank)))
-    return [builder.tensor(builder.transposed(view, order)) for view in views], order
+def convert_expand(node: Node, builder: Builder) -> View:
+    shape = builder.graph.shapes[node.output] or (1,)
+    (x,), order = aligned_operands(node, builder, node.inputs[:1], len(shape))
+    result = repeated(x, [shape[axis] // size for axis, size in zip(order, x.shape, strict=True)])
+    return in_onnx_order(named(result, x, node.output), order, builder)
 
 
-def in_onnx_order(tensor: Tensor, order: Sequence[int], builder: Builder) -> View:
-    """The value whose axes the tensor holds in the given order."""
-    return builder.transposed(View.of(tensor), [order.index(axis) for axis in range(len(order))])
+def convert_tile(node: Node, builder: Builder) -> View:
+    (x, order), shape = stored_operand(node, builder), builder.graph.shapes[node.output] or (1,)
+    # A tile is a repeat along a new axis before each of the tensor's own.
+    factors = [each for axis, size in zip(order, x.shape, strict=True) for each in (shape[axis] // size, 1)]
+    tiles = repeated(reshaped(x, tuple(each for size in x.shape for each in (1, size))), factors)
+    return in_onnx_order(named(reshaped(tiles, tuple(shape[axis] for axis in order)), x, node.output), order, builder)
