@@ -103,7 +103,7 @@ def test_no_calibration_warns(capsys):
     [
         ("build absent.onnx -o out", "cannot read the model absent.onnx"),
         ("build data.npz -o out", "not an ONNX model"),
-        ("build erf.onnx -o out", "Erf is not supported"),
+        ("build custom.onnx -o out", "acme.Relu is not supported"),
         ("build model.onnx -o data.npz", "not a bundle"),
         ("build model.onnx -o .", "not a bundle"),
         ("build model.onnx -o data.npz/out", "cannot write the bundle"),
@@ -121,7 +121,7 @@ def test_no_calibration_warns(capsys):
 def test_refusals(line, message, tmp_path, capsys):
     save_model()
     net = Net()
-    onnx.save(net.model(net.Erf(image(net))), "erf.onnx")
+    onnx.save(net.model(net.Relu(image(net), domain="acme")), "custom.onnx")
     np.save("nhwc.npy", np.zeros((2, 8, 8, 3)))
     np.save("empty.npy", np.zeros((0, 3, 8, 8)))
     np.save("nan.npy", np.stack([np.zeros((3, 8, 8)), np.full((3, 8, 8), np.nan)]))

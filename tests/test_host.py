@@ -65,7 +65,8 @@ def anchored_boxes(net):
 SHARES = {
     "softmax": (lambda n: n.Flatten(n.Softmax(features(n), axis=1)), [], ["Softmax", "Flatten"]),
     "anchors": (anchored_boxes, [], ["Exp", "Mul", "Concat"]),
-    "scores beside boxes": (lambda n: n.Concat(n.Sigmoid(x := features(n)), x, axis=1), [], ["Concat"]),
+    "scores beside boxes": (lambda n: n.Concat(n.Sigmoid(x := features(n)), x, axis=1), [], ["Sigmoid", "Concat"]),
+    "scores alone": (lambda n: n.Sigmoid(features(n)), [], []),
     "tail": (lambda n: n.Relu(running_sum(n, n.Relu(features(n)))), [], ["CumSum", "Relu"]),
     "head": (lambda n: n.conv(n.Relu(running_sum(n, n.Relu(image(n)))), 3, 4), ["Relu", "CumSum"], []),
     "tail reads the input": (

@@ -39,8 +39,9 @@ def verify_import(original: onnx.ModelProto, model: FloatModel, sample: Mapping[
         got, wanted = imported[name], np.atleast_1d(expected[name])
         if got.shape != wanted.shape:
             raise _mismatch(name, f"has the shape {got.shape}, not {wanted.shape}")
-        peak, worst = float(np.abs(wanted).max()), float(np.abs(got - wanted).max())
-        if worst > peak * (_FLOAT16_TOLERANCE if wanted.dtype == np.float16 else _TOLERANCE) + 1e-7:
+        defined = np.isfinite(wanted)  # a random sample may leave the domain of a Log
+        peak, worst = (float(np.abs(each[defined]).max(initial=0)) for each in (wanted, got - wanted))
+        if not worst <= peak * (_FLOAT16_TOLERANCE if wanted.dtype == np.float16 else _TOLERANCE) + 1e-7:
             raise _mismatch(name, f"is off by {worst:.3g}, where its largest value is {peak:.3g}")
     return True
 

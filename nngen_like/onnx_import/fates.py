@@ -11,6 +11,10 @@ from .graph import Graph, Node
 from .host_share import HostRule, Share
 
 _NO_OPERATIONS = ("Identity", "Dropout", "Cast")
+_NO_JOB = {
+    **dict.fromkeys(("Reshape", "Transpose"), "into the layout"),
+    **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), "into a scale and a zero point"),
+}
 
 
 class Fate(NamedTuple):
@@ -51,8 +55,7 @@ def node_fates(
             built[node.output] = heir
         fates.setdefault(node, ("folded", f"into {heir or 'its neighbours'}"))
     for node in hardware.nodes:
-        moves = node.op_type in ("Reshape", "Transpose")
-        fates[origin(rule, node)] = ("folded", "into the layout") if moves else ("hardware", "")
+        fates[origin(rule, node)] = ("folded", _NO_JOB[node.op_type]) if node.op_type in _NO_JOB else ("hardware", "")
     for node in hardware.nodes:
         if node.activation is not None:
             fates[origin(rule, node.activation)] = "folded", f"into {node}"

@@ -5,12 +5,16 @@ The two go together, because a Reshape's shape is often arithmetic on the shape 
 
 from __future__ import annotations
 
+import contextlib
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
 
+from ..errors import InputError
+from ..host.evaluator import reference_evaluator
 from .graph import Graph, Node
+from .limits import MOST_WEIGHT_ELEMENTS, check_size
 
 _READS_ONLY_SHAPE = ("Shape", "Size")
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
@@ -25,12 +29,23 @@ def fold_constants(graph: Graph) -> None:
         is_constant = node.op_type in _READS_ONLY_SHAPE or all(name in graph.constants for name in operands)
         try:
             if is_constant and not node.op_type.startswith(_RANDOM):
+                _check_result_size(graph, node, operands)
                 _evaluate(graph, node, operands)
                 graph.nodes.remove(node)
+                graph.folded[node.output] = node
             else:
                 _infer_shapes(graph, node, operands)
+        except InputError:
+            raise
         except Exception as error:  # onnx's operators raise whatever NumPy does
             node.fault = " ".join(str(error).split()) or type(error).__name__
+
+
+def _check_result_size(graph: Graph, node: Node, operands: list[str]) -> None:
+    """A few bytes of ConstantOfShape or Tile can ask for any amount of memory."""
+    with contextlib.suppress(Exception):  # only running the node tells the shape of some
+        _infer_shapes(graph, node, operands)
+    check_size(f"the result of {node}", graph.shapes.pop(node.output, ()), MOST_WEIGHT_ELEMENTS)
 
 
 def _evaluate(graph: Graph, node: Node, operands: list[str]) -> None:
@@ -40,7 +55,7 @@ def _evaluate(graph: Graph, node: Node, operands: list[str]) -> None:
     }
     names = [name for name in node.outputs if name]
     inputs, outputs = ([helper.make_empty_tensor_value_info(name) for name in each] for each in (feeds, names))
-    evaluator = ReferenceEvaluator(helper.make_graph([node.proto], "fold", inputs, outputs), opsets=graph.opsets)
+    evaluator = reference_evaluator(helper.make_graph([node.proto], "fold", inputs, outputs), opsets=graph.opsets)
     for name, value in zip(names, evaluator.run(None, feeds), strict=True):
         graph.add_constant(name, np.asarray(value))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from ..errors import InputError
@@ -72,8 +72,8 @@ class HostRule:
 
     def decoders(self) -> list[Node]:
         """The nodes after the last product whose results span more than one quantization grid can hold."""
-        after_products = self._may_end - self._may_start
-        return [node for node in after_products if self._applies_anchors(node) or self._mixes_units(node)]
+        after_products, scores = self._may_end - self._may_start, self._scores_beside_boxes()
+        return [node for node in after_products if self._applies_anchors(node) or node in scores]
 
     def share(self, chosen: Collection[Node]) -> Share:
         tail = _reached(self._may_end.intersection(chosen), self._readers)
@@ -96,14 +96,13 @@ class HostRule:
         shapes = [self.graph.shapes[name] for name in node.inputs if name in self.graph.constants]
         return node.op_type in _ARITHMETIC and any(sum(size > 1 for size in shape) > 1 for shape in shapes)
 
-    def _mixes_units(self, node: Node) -> bool:
-        """A Concat of probabilities and other values."""
-        return node.op_type == "Concat" and len({each.op_type == "Sigmoid" for each in self._origins([node])}) > 1
-
-    def _origins(self, nodes: Sequence[Node]) -> set[Node]:
-        """The nodes that compute what these move."""
+    def _scores_beside_boxes(self) -> set[Node]:
+        """The Sigmoids that give results, if other results are not probabilities. A detector's are mostly tiny."""
+        last = [self.producers[name] for name in self.graph.outputs if name in self.producers]
         moves = {node: sources if node.op_type in _MOVES else [] for node, sources in self._sources.items()}
-        return {node for node in _reached(nodes, moves) if node.op_type not in _MOVES}
+        origins = {node for node in _reached(last, moves) if node.op_type not in _MOVES}
+        scores = {node for node in origins if node.op_type == "Sigmoid"}
+        return scores if scores != origins else set()
 
 
 def _reached(starts: Iterable[Node], edges: dict[Node, list[Node]]) -> set[Node]:

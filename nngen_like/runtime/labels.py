@@ -15,7 +15,7 @@ from .arrays import read_arrays
 from .data import holds_images
 from .images import find_images
 
-_CLASS = re.compile(r"[0-9]{1,9}(\.0*(e\+?0[0-9])?|\.[0-9]+e\+?0[0-9])?")  # np.savetxt writes 12 as 1.200e+01
+_CLASS = re.compile(r"[0-9]{1,9}(\.[0-9]*)?([eE]\+?[0-9]{1,2})?")  # np.savetxt writes 12 as 1.200e+01
 
 
 def class_count(name: str, result: np.ndarray, count: int) -> int | None:
