@@ -61,9 +61,9 @@ def _run_in_step(
     tolerance = _FLOAT16_TOLERANCE if has_halves else _TOLERANCE
     values, tensors = {}, model.output_tensors
     for tensor, value in trace_floats(tensors, model.feeds(sample) | integers):
-        if tensor in integers:
-            if (worst := np.abs(value - integers[tensor]).max()) > 0.5 + tolerance * tensor.dtype.high:
-                raise _mismatch(names[tensor], f"is off by {worst:.3g} steps")
+        worst = np.abs(value - integers[tensor]).max() if tensor in integers else 0
+        if worst > 0.5 + tolerance * tensor.dtype.high:
+            raise _mismatch(names[tensor], f"is off by {worst:.3g} steps")
         if tensor in tensors:
             values[tensor] = integers.get(tensor, value)
     return {port.name: port.arrangement.apply(values[tensor]) for port, tensor in model.outputs.items()}
