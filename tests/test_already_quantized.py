@@ -254,6 +254,11 @@ def test_dynamic_quantization_is_refused(tmp_path, capsys):
     assert "dynamic quantization" in capsys.readouterr().err
 
 
+def test_ng_quantize_points_to_the_command(tmp_path):
+    with pytest.raises(ng.InputError, match="already quantized; 'nngen-like build'"):
+        ng.quantize(import_model(quantized(tmp_path, classifier)[0]).output_tensors, {"x": 1})
+
+
 def test_the_command_says_that_samples_are_not_needed(tmp_path, capsys):
     np.save(tmp_path / "x.npy", quantized(tmp_path, classifier)[1]["x"])
     words = ["build", str(tmp_path / "model.onnx"), "-o"]

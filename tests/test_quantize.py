@@ -28,7 +28,7 @@ def worst_snr(name, types=(), **options):
     floats, feeds = list(model.outputs.values()), model.feeds(samples)
     reals = run_quantized(floats, quantize_graph(model.output_tensors, feeds, **options), feeds)
     outputs = {port.name: port.arrangement.apply(value) for port, value in zip(model.outputs, reals, strict=True)}
-    got = model.tail.run(outputs, COUNT)
+    got = model.ends.join(model.ends.after(model.ends.before(samples) | outputs))
     return min(snr_db(value, got[name]) for name, value in run_onnxruntime(original, samples, COUNT).items())
 
 
@@ -137,7 +137,7 @@ def test_a_graph_written_in_python():
 
 def test_the_report_points_at_the_layer_that_loses_accuracy():
     rng = np.random.default_rng(0)
-    matrix, samples = rng.normal(size=(16, 16)), rng.normal(size=(64, 16))
+    matrix, samples = rng.normal(size=(16, 16)), rng.normal(size=(32, 16))
     x, good = dense(matrix, np.zeros(16))
     bad = ng.matmul(good, weights(ng.int2, matrix), transposed_b=True, name="coarse")
     _, first, second = measure_errors([bad], quantize_graph([bad], {x: samples}), {x: samples})

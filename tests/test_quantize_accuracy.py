@@ -70,6 +70,15 @@ def test_a_range_ends_where_a_table_goes_flat():
     assert ends_of(x, ng.sigmoid(logits), logits, samples) == pytest.approx([-7, 7], abs=0.5)
 
 
+def test_a_range_holds_both_sides_of_a_jump():
+    samples = np.array([[-1], [0.99999]])  # the middle of this range is a hair below 0
+    x, y = dense([[1]], [0])
+    sign = ng.real_function(y, np.sign)
+    assert run_quantized([sign], quantize_graph([sign], {x: samples}), {x: samples})[0] == pytest.approx(
+        np.array([[-1], [1]]), abs=0.01
+    )
+
+
 def test_a_summand_ends_where_the_relu_after_it_hides_the_rest():
     rng = np.random.default_rng(0)
     x, branch = dense(np.diag([1, -40.0]), [0, 0])
@@ -88,6 +97,13 @@ def test_quiet_channels_are_equalised_around_a_depthwise_layer(activation):
     plain = quantize_graph([y], {x: calibration}, keep_layout=True)
     without = snr_db(evaluate_floats([y], {x: test})[0], run_quantized([y], plain, {x: test})[0])
     assert accuracy(x, y, calibration, test) > without + 10
+
+
+def test_a_leaky_layer_spends_no_steps_on_what_it_shrinks():
+    x, y = dense(np.eye(4), np.zeros(4), act_func=ng.get_leaky_relu_op(1, 3))
+    samples = np.random.default_rng(0).uniform(-8, 1, (400, 4))
+    assert ends_of(x, y, y, samples) == pytest.approx([-1, 1], abs=0.02)
+    assert accuracy(x, y, samples, samples) > 38
 
 
 def test_weights_make_up_for_each_others_rounding():

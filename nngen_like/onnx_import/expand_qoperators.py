@@ -51,8 +51,8 @@ class _Expansion:
         if channels_last:
             result = self.add("Transpose", [result], "pixels", perm=[0, *range(2, rank), 1])
         grid = self.inputs[result_scale : result_scale + 2]
-        last = ("QuantizeLinear", [result, *grid]) if grid[0] else ("Identity", [result])  # QGemm may give floats
-        self.nodes.append(helper.make_node(*last, self.node.output))
+        last, operands = ("QuantizeLinear", [result, *grid]) if grid[0] else ("Identity", [result])  # as QGemm may
+        self.nodes.append(helper.make_node(last, operands, self.node.output))
 
 
 def _gemm(e: _Expansion) -> None:

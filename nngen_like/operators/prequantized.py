@@ -18,8 +18,6 @@ class regrid(Activation):
     Both a QuantizeLinear and a DequantizeLinear are this: the file's own integers lie on a grid whose step is 1.
     """
 
-    is_quantized = True
-
     def __init__(
         self,
         features: Tensor,
@@ -40,8 +38,6 @@ class regrid(Activation):
 
 class stepped_variable(variable):
     """Real weights that are whole multiples of `steps`, which has one for each place on the first axis."""
-
-    is_quantized = True
 
     def __init__(self, dtype: DType, shape: tuple[int, ...], name: str | None, steps: np.ndarray) -> None:
         super().__init__(dtype, shape, name)

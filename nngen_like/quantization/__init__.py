@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..operators.graph import as_tensors, walk
+from ..operators.prequantized import regrid, stepped_variable
 from ..operators.storage import placeholder
 from ..quantize import LayerError, measure_errors, quantize_graph
 from .adopt import adopt
@@ -31,6 +32,8 @@ def quantize(
     results = as_tensors(outputs)
     tensors = walk(results)
     for tensor in reversed(tensors):
+        if isinstance(tensor, regrid | stepped_variable):
+            raise tensor.refusal("its ONNX file is already quantized; 'nngen-like build' keeps the file's scales")
         if tensor.is_quantized:
             raise tensor.refusal("it is already quantized, and its real values are gone; build the graph again")
     inputs = [tensor for tensor in tensors if isinstance(tensor, placeholder)]

@@ -104,8 +104,9 @@ def quantize_graph(
         low, high = useful_range(family, statistics)
         chosen = family.kept or grid or fitted_grid(family, statistics, is_symmetric, (low, high))
         grids.update(dict.fromkeys(family.members, chosen))
+        if (first := family.members[0]) in partners:
+            low = chosen.scale * (first.dtype.low - chosen.zero_point)
         useful.update({member: (max(low, 0) if member in rectified else low, high) for member in family.members})
-        useful.update({t: (chosen.to_reals(t.dtype.low), high) for t in family.members if t in partners})
         symmetric.update(family.members if is_symmetric else ())
         dictated.update(family.members if grid and not family.kept else ())
 

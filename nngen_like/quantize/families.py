@@ -97,7 +97,7 @@ def _keep_readers_grid(family: Family) -> None:
     grid, dtype = only
     functions = [getattr(op, "act_func", op) for op in family.members if isinstance(op, conv2d) or rule_for(op).copied]
     has_relu = any(isinstance(function, relu) for function in functions)
-    saturates_too_soon = any(isinstance(function, leaky_relu_base) for function in functions)
+    saturates_too_soon = family.needs_true_zero and any(isinstance(function, leaky_relu_base) for function in functions)
     is_free_relu = not family.needs_true_zero and grid.zero_point == dtype.low
     if dtype != family.members[0].dtype or saturates_too_soon or (has_relu and not is_free_relu and grid.zero_point):
         return

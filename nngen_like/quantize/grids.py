@@ -24,7 +24,7 @@ def dictated_grid(family: Family, statistics: Mapping[Tensor, Statistics]) -> Gr
 def fitted_grid(family: Family, statistics: Mapping[Tensor, Statistics], symmetric: bool, useful: Range) -> Grid:
     """The finest grid that holds zero, and what is worth holding of all that calibration saw."""
     last, dtype = family.members[-1], used_part(family.members[-1].dtype)
-    low, high = seen_range(family, statistics)
+    low, high = seen_range(family, statistics, symmetric)
     if low < 0 and symmetric and not dtype.signed:
         raise last.refusal(f"it has negative values, which {last.dtype} cannot hold; give it a signed dtype")
     if may_clip(family):

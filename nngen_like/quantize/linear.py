@@ -10,7 +10,7 @@ import numpy as np
 
 from ..dtypes import DType, int32, int64
 from ..grid import Grid
-from ..operators import conv2d, leaky_relu_base, matmul, relu
+from ..operators import conv2d, leaky_relu_base, matmul, relu, scaled_add
 from ..operators.prequantized import stepped_variable
 from ..operators.tables import Tabulated
 from ..operators.tensor import Tensor
@@ -21,6 +21,7 @@ from .rounding import finest_steps, rounded_together
 
 _SHIFT_LIMIT = 48
 _SPARE_BIAS_BITS = 8  # beyond a product's; a bias with fewer is added to a shifted sum
+_LEAK_BITS = 8  # beyond the result's, for the negative values that a leak is about to shrink
 _WINDOWS_FOR_A_MEAN = 16  # the mean of fewer is mostly noise, and correcting for it would add error
 
 
@@ -55,9 +56,15 @@ class _Steps:
         return self.multipliers / 2.0**self.out_shift
 
 
+def is_leaky(op: Tensor) -> bool:
+    return isinstance(op, conv2d) and isinstance(op.act_func, leaky_relu_base)
+
+
 def quantize_linear(op: conv2d, context: Context) -> Tensor:
     around_activation = activation_grids(op, context.statistics[op])
     source, result = context.grids[op.input], around_activation[0] if around_activation else context.grids[op]
+    leaks_first = is_leaky(op) and op not in context.symmetric  # around a true zero, and adds its zero point afterwards
+    result = Grid(result.scale) if leaks_first else result
     layer = _read_layer(op, context, source, result)
     steps = _choose_steps(op, layer, source)
     weights = _whole_weights(op, context, layer, steps)
@@ -96,7 +103,11 @@ def quantize_linear(op: conv2d, context: Context) -> Tensor:
     elif isinstance(op.act_func, relu):
         # Saturation caps a relu6, whose grid ends at 6 or below. It rectifies too, where zero is the lowest value.
         changes["act_func"] = relu if op in context.symmetric else None
-    return rebuilt(op, **changes)
+    if not leaks_first:
+        return rebuilt(op, **changes)
+    wide = rebuilt(op, **changes, dtype=DType(op.dtype.width + _LEAK_BITS), name=op.name and f"{op.name}.leaked")
+    zero_point = store("zero_point", op.dtype, context.grids[op].zero_point, None)
+    return scaled_add(wide, 0, 1, 0, 0, offset=zero_point, asymmetric_clip=True, dtype=op.dtype, name=op.name)
 
 
 def _read_layer(op: conv2d, context: Context, source: Grid, result: Grid) -> _Layer:

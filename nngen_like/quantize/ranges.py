@@ -20,13 +20,14 @@ Range = tuple[float, float]
 
 _PROBES = 1025
 _UNSEEN_CHANGE = 0.25  # of a step of the function's result
+_MARGIN = 0.01  # so that the grid's rounded end lies beyond a jump in the function
 _FRACTIONS = 2.0 ** -np.linspace(0, 5, 41)  # of the range seen, to try
 _CLIPPING_WEIGHT = 4
 """Rounding errors cancel in the next layer's sums. Clipping errors add up, having one sign and coming in patches."""
 
 
-def seen_range(family: Family, statistics: Mapping[Tensor, Statistics]) -> Range:
-    lows = (0.0 if source in family.rectified else _lowest(source, statistics[source]) for source in family.sources)
+def seen_range(family: Family, statistics: Mapping[Tensor, Statistics], symmetric: bool = False) -> Range:
+    lows = (0.0 if x in family.rectified else _lowest(x, statistics[x], symmetric) for x in family.sources)
     highs = (statistics[source].high for source in family.sources)
     return min([0.0, *family.numbers, *lows]), max([0.0, *family.numbers, *highs])
 
@@ -49,7 +50,9 @@ def useful_range(family: Family, statistics: Mapping[Tensor, Statistics]) -> Ran
         tolerance = _UNSEEN_CHANGE * np.ptp(results) / 2 ** used_part(op.dtype).width
         first = min(first, int(np.argmax(np.abs(results - results[0]) > tolerance)) - 1)
         last = max(last, _PROBES - int(np.argmax(np.abs(results - results[-1])[::-1] > tolerance)))
-    return probes[first] if first > 0 else -np.inf, probes[last] if last < _PROBES - 1 else np.inf
+    low, high = probes[max(first, 0)], probes[min(last, _PROBES - 1)]
+    margin = _MARGIN * (max(high, 0) - min(low, 0))
+    return low - margin if first > 0 else -np.inf, high + margin if last < _PROBES - 1 else np.inf
 
 
 def may_clip(family: Family) -> bool:
@@ -88,7 +91,8 @@ def _leaks(family: Family) -> bool:
     return any(isinstance(getattr(member, "act_func", member), leaky_relu_base) for member in family.members)
 
 
-def _lowest(source: Tensor, seen: Statistics) -> float:
-    if isinstance(source, conv2d) and isinstance(source.act_func, leaky_relu_base) and source.act_func.slope > 0:
-        return seen.low / leak(source.act_func)  # it saturates before it leaks
+def _lowest(source: Tensor, seen: Statistics, symmetric: bool) -> float:
+    function = getattr(source, "act_func", None)
+    if symmetric and isinstance(function, leaky_relu_base) and function.slope > 0:
+        return seen.low / leak(function)  # it saturates before it leaks
     return seen.low

@@ -20,7 +20,7 @@ from .context import Context, rebuilt
 from .float_model import entry_for, fixed_value, shift_gain
 from .functions import quantize_by_table, quantize_extern
 from .kept import quantize_regrid
-from .linear import quantize_linear
+from .linear import is_leaky, quantize_linear
 from .products import quantize_magnitude, quantize_product, quantize_quotient
 from .sums import quantize_average, quantize_reduce_sum, quantize_scaled_add, quantize_sum
 
@@ -75,7 +75,7 @@ _RULES: dict[type, Rule] = {
     ops.conv2d: Rule(
         quantize_linear,
         data=_named("input"),
-        true_zeros=lambda op: (op,) if isinstance(op.act_func, ops.leaky_relu_base | Tabulated) else (),
+        true_zeros=lambda op: (op,) if isinstance(op.act_func, Tabulated) else (),
     ),
     ops.scaled_add: Rule(quantize_scaled_add, data=_named("a", "b")),
     ops.add: _sum(lambda op: ((op.x, 1), (op.y, 1))),
@@ -99,7 +99,8 @@ _RULES: dict[type, Rule] = {
     Tabulated: Rule(quantize_by_table),
     ops.real_function: Rule(quantize_by_table),
     ops.lerp: Rule(selection.quantize_lerp, data=_named("a", "b"), copied=_named("a", "b")),
-    ops.max_pool: Rule(selection.same_operator, copied=_args),
+    # A step that adds the zero point would keep the pool out of the convolution's output stage.
+    ops.max_pool: Rule(selection.same_operator, copied=_args, true_zeros=lambda op: tuple(filter(is_leaky, op.args))),
     ops.avg_pool: Rule(
         quantize_average, true_zeros=lambda op: op.args if any(op.window.before + op.window.after) else ()
     ),
