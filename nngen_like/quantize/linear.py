@@ -107,7 +107,8 @@ def quantize_linear(op: conv2d, context: Context) -> Tensor:
         return rebuilt(op, **changes)
     wide = rebuilt(op, **changes, dtype=DType(op.dtype.width + _LEAK_BITS), name=op.name and f"{op.name}.leaked")
     zero_point = store("zero_point", op.dtype, context.grids[op].zero_point, None)
-    return scaled_add(wide, 0, 1, 0, 0, offset=zero_point, asymmetric_clip=True, dtype=op.dtype, name=op.name)
+    absent: Any = 0
+    return scaled_add(wide, absent, 1, 0, 0, offset=zero_point, asymmetric_clip=True, dtype=op.dtype, name=op.name)
 
 
 def _read_layer(op: conv2d, context: Context, source: Grid, result: Grid) -> _Layer:
