@@ -23,6 +23,7 @@ from .dtypes import (
 )
 from .errors import InputError, SimulationError
 from .generate import export_ndarray, to_ipxact, to_verilog, to_veriloggen
+from .onnx_interface import from_onnx
 from .operators import *  # noqa: F403
 from .quantization import quantize  # after the package of that name is imported, so the function wins
 from .register_names import *  # noqa: F403

@@ -45,6 +45,7 @@ FACADES = {
     "cli",
     "demo",
     "generate",
+    "onnx_interface",
     "quantization",
     "register_names",
     "simulation",

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..boundary import Arrangement, Shape
 from ..dtypes import DType
-from ..operators import placeholder, transpose, variable
-from ..operators.rearranging import reshaped
+from ..operators import placeholder, variable
+from ..operators.rearranging import moved, reshaped
 from ..operators.tensor import Tensor
 from .graph import Graph, Node, Unsupported
 from .layout import Layout
@@ -115,7 +115,7 @@ class Builder:
 
     def _arranged(self, source: Tensor | str, arrangement: Arrangement) -> Tensor:
         if isinstance(source, Tensor):
-            return _moved(source, arrangement)
+            return moved(source, arrangement)
         if source in self.deferred:
             operand, finish = self.deferred[source]
             return finish(self._arranged(operand, arrangement), arrangement)
@@ -127,11 +127,4 @@ class Builder:
         stored, first = self.inputs[source]
         if (first.split, first.perm) == (arrangement.split, arrangement.perm):
             return reshaped(stored, arrangement.shape)
-        return _moved(_moved(stored, first.undone(self.graph.shapes[source])), arrangement)
-
-
-def _moved(tensor: Tensor, arrangement: Arrangement) -> Tensor:
-    if len(arrangement.perm) > 1:
-        # The leading axis lets the software models run many samples at once.
-        tensor = transpose(reshaped(tensor, (1, *arrangement.split)), (0, *(axis + 1 for axis in arrangement.perm)))
-    return reshaped(tensor, arrangement.shape)
+        return moved(moved(stored, first.undone(self.graph.shapes[source])), arrangement)

@@ -55,11 +55,12 @@ def import_model(
     *,
     host: Sequence[str] = (),
     host_ends: bool = False,
+    fuse: bool = True,
 ) -> FloatModel:
     """The types are those that the graph will have once it is quantized.
 
     The host gets a final Softmax and the nodes that `host` names. With `host_ends`, it also gets box decoding, and any
-    head or tail that the hardware cannot do.
+    head or tail that the hardware cannot do. Without `fuse`, what follows a linear operator stays an operator.
     """
     model = upgraded(model)
     whole = read_graph(model)
@@ -76,7 +77,8 @@ def import_model(
         if all(node in share.calls or node in share.head or node in share.tail for node in whole.nodes):
             raise refusal
         for rewrite in PASSES:
-            rewrite(graph)
+            if fuse or rewrite not in (fold_affine, fuse_activations):
+                rewrite(graph)
         try:
             imported = convert(graph, activation_type, weight_type)
         except Blocked as blocked:

@@ -47,7 +47,7 @@ class _Expansion:
         if channels_last := self.attributes.pop("channels_last", 0):
             operands[0] = self.add("Transpose", operands[:1], "planes", perm=[0, rank - 1, *range(1, rank - 1)])
         result = self.add(op_type, operands, "real", **self.attributes)
-        self.nodes[-1].name = self.node.name
+        self.nodes[-1].name = self.node.name or self.node.output[0]
         if channels_last:
             result = self.add("Transpose", [result], "pixels", perm=[0, *range(2, rank), 1])
         grid = self.inputs[result_scale : result_scale + 2]

@@ -69,7 +69,8 @@ def node_fates(
             fates[source] = "refused", reason + _way_out(rule, share, source)
     for node in in_file:
         is_constant = all(name in rule.graph.constants for name in node.outputs if name)
-        fates.setdefault(node, ("folded", "into a constant" if is_constant else "no output needs it"))
+        otherwise = "into the branch that it takes" if node.op_type == "If" else "no output needs it"
+        fates.setdefault(node, ("folded", "into a constant" if is_constant else otherwise))
     return [*(Fate(str(node), *fates[node]) for node in in_file), *strays]
 
 

@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..host.evaluator import reference_evaluator
 from .graph import Graph, Node
 from .limits import MOST_WEIGHT_ELEMENTS, check_size
+from .read_graph import read_body, read_node
 
 _READS_ONLY_SHAPE = ("Shape", "Size")
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
@@ -22,7 +23,12 @@ _LARGEST_SHAPE_OPERAND = 64  # elements; shape inference needs the values of axe
 
 
 def fold_constants(graph: Graph) -> None:
-    for node in list(graph.nodes):
+    waiting = graph.nodes[::-1]
+    while waiting:
+        node = waiting.pop()
+        if node.op_type == "If" and node.inputs[0] in graph.constants:  # exporters branch on shapes
+            waiting += reversed(_take_branch(graph, node))
+            continue
         operands = [name for name in node.inputs if name]
         if not all(name in graph.shapes for name in operands):
             continue  # an earlier node is at fault
@@ -39,6 +45,18 @@ def fold_constants(graph: Graph) -> None:
             raise
         except Exception as error:  # onnx's operators raise whatever NumPy does
             node.fault = " ".join(str(error).split()) or type(error).__name__
+
+
+def _take_branch(graph: Graph, node: Node) -> list[Node]:
+    """Put the nodes of the branch that runs in the If's place."""
+    body = node.attributes.get("then_branch" if graph.constants[node.inputs[0]].all() else "else_branch")
+    if not isinstance(body, onnx.GraphProto) or len(body.output) != len(node.outputs):
+        raise InputError(f"{node} lacks a branch with its outputs; export the model again")
+    results = zip(body.output, node.outputs, strict=True)
+    nodes = read_body(body, graph) + [read_node(helper.make_node("Identity", [a.name], [b])) for a, b in results]
+    place = graph.nodes.index(node)
+    graph.nodes[place : place + 1] = nodes
+    return nodes
 
 
 def _check_result_size(graph: Graph, node: Node, operands: list[str]) -> None:

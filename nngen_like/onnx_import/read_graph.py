@@ -17,20 +17,26 @@ from .upgrade import captured, opsets_of
 def read_graph(model: onnx.ModelProto) -> Graph:
     """The model must have been upgraded."""
     outputs = [value.name for value in model.graph.output]
-    graph = Graph(opsets_of(model), [_node(proto) for proto in model.graph.node], [], outputs, {}, {}, {})
-    for tensor in model.graph.initializer:
-        check_size(f"the weight {tensor.name!r}", tuple(tensor.dims), MOST_WEIGHT_ELEMENTS)
-        try:
-            graph.add_constant(tensor.name, numpy_helper.to_array(tensor))
-        except (ValueError, TypeError, KeyError, OSError, onnx.checker.ValidationError) as error:
-            raise InputError(f"the weight {tensor.name!r} is damaged ({error}); export the model again") from None
+    graph = Graph(opsets_of(model), [], [], outputs, {}, {}, {})
+    graph.nodes = read_body(model.graph, graph)
     for name, (shape, dtype) in model_inputs(model).items():
         graph.inputs.append(name)
         graph.shapes[name], graph.types[name] = shape, dtype
     return graph
 
 
-def _node(proto: onnx.NodeProto) -> Node:
+def read_body(body: onnx.GraphProto, graph: Graph) -> list[Node]:
+    """Gives the body's nodes, and adds its weights to `graph`."""
+    for tensor in body.initializer:
+        check_size(f"the weight {tensor.name!r}", tuple(tensor.dims), MOST_WEIGHT_ELEMENTS)
+        try:
+            graph.add_constant(tensor.name, numpy_helper.to_array(tensor))
+        except (ValueError, TypeError, KeyError, OSError, onnx.checker.ValidationError) as error:
+            raise InputError(f"the weight {tensor.name!r} is damaged ({error}); export the model again") from None
+    return [read_node(proto) for proto in body.node]
+
+
+def read_node(proto: onnx.NodeProto) -> Node:
     op_type = f"{proto.domain}.{proto.op_type}" if proto.domain else proto.op_type
     attributes = {attribute.name: _attribute_value(attribute) for attribute in proto.attribute}
     return Node(proto, op_type, [*proto.input, *captured(proto)], list(proto.output), attributes)

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from ..boundary import Arrangement
 from ..errors import InputError
 from .movement import concat, reshape, transpose, upsampling2d
 from .regions import slice_
@@ -136,3 +137,10 @@ def space_to_depth(value: Tensor, block_size: int, name: str | None = None) -> T
         raise x.refusal(f"space_to_depth needs a multiple of {size} rows and columns; pad the image")
     blocks = transpose(reshape(x, (count, rows // size, size, columns // size, size, channels)), (0, 1, 3, 2, 4, 5))
     return reshape(blocks, (count, rows // size, columns // size, size * size * channels), name=name)
+
+
+def moved(tensor: Tensor, arrangement: Arrangement) -> Tensor:
+    if len(arrangement.perm) > 1:
+        # The leading axis lets the software models run many samples at once.
+        tensor = transpose(reshaped(tensor, (1, *arrangement.split)), (0, *(axis + 1 for axis in arrangement.perm)))
+    return reshaped(tensor, arrangement.shape)
