@@ -35,6 +35,7 @@ class Config:
     use_map_reg: bool = False
     use_map_ram: bool = False
     multipliers: int | None = None
+    dsp_packing: bool = False
     input_buffer: int | None = None
     weight_buffer: int | None = None
     stage_buffer: int | None = None

@@ -4,6 +4,7 @@ from .evaluate import evaluate, evaluate_on
 from .expression import (
     Expr,
     absolute,
+    balanced,
     clamp,
     constant,
     divide,
@@ -24,6 +25,7 @@ from .rounding import divide_rounding, divide_truncating, move_point, shift_away
 __all__ = [
     "Expr",
     "absolute",
+    "balanced",
     "clamp",
     "constant",
     "divide",

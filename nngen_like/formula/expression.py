@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -162,6 +163,13 @@ def known_within(x: Expr, bounds: tuple[int, int]) -> Expr:
     return _node("within", (x,), max(x.low, bounds[0]), min(x.high, bounds[1]), bounds)
 
 
+def balanced(join: Callable[[Expr, Expr], Expr], terms: Sequence[Expr]) -> Expr:
+    """The terms joined in order, as a tree, which makes the shortest pipeline."""
+    while len(terms) > 1:
+        terms = [functools.reduce(join, terms[i : i + 2]) for i in range(0, len(terms), 2)]
+    return terms[0]
+
+
 def clamp(x: Expr, low: int, high: int) -> Expr:
     return maximum(minimum(x, high), low)
 
@@ -186,10 +194,10 @@ _BUILDERS: dict[str, Callable[..., Expr]] = {
 }
 
 
-def nodes(root: Expr) -> list[Expr]:
+def nodes(*roots: Expr) -> list[Expr]:
     """Every node once, after its arguments."""
     done: dict[Expr, None] = {}
-    stack = [root]
+    stack = list(reversed(roots))
     while stack:
         waiting = [arg for arg in stack[-1].args if arg not in done]
         if waiting:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Sequence
 
 from ..dtypes import DType
-from ..formula import Expr, absolute, shift_away, shift_left, where
+from ..formula import Expr, absolute, balanced, shift_away, shift_left, where
 from .elementwise import Binary, Elementwise, Unary, point_of
 from .tensor import Tensor, Term
 
@@ -41,9 +40,7 @@ class add_n(Elementwise):
 
     def formula(self, term: Term) -> Expr:
         terms, point = self.aligned(term, *self.arg)
-        while len(terms) > 1:  # a tree, for a shorter pipeline
-            terms = [functools.reduce(operator.add, terms[i : i + 2]) for i in range(0, len(terms), 2)]
-        return self.from_point(terms[0], point)
+        return self.from_point(balanced(operator.add, terms), point)
 
 
 class multiply(Binary):

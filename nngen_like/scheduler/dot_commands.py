@@ -129,6 +129,7 @@ class DotCommands:
             geometry.array_inputs,
             geometry.array_outputs,
             formulas.product,
+            geometry.dsp_packing,
             formulas.sum_bits,
             geometry.requantizers,
             formulas.requantize,

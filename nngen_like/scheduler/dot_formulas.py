@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..bits import signed_bits
@@ -36,6 +36,18 @@ def merge_formulas(layers: Mapping[int, conv2d]) -> DotFormulas:
     settings = [stage.settings(product if name == "product" else requantize) for name, stage in stages.items()]
     merged = {job: {name: value for each in settings for name, value in each[job].items()} for job in layers}
     return DotFormulas(product, requantize, signed_bits(total.low, total.high), merged)
+
+
+def check_packable(layers: Sequence[conv2d]) -> None:
+    """A DSP48's 25-bit operand holds two weights of 8 bits, with room between them for a product of 16."""
+    for layer in layers:
+        weights = layer.filter.dtype
+        fits = layer.input.dtype.width <= 8 and signed_bits(weights.low, weights.high) <= 8
+        if not (fits and layer.has_plain_products and type(layer).times is conv2d.times):
+            raise layer.refusal(
+                "config['dsp_packing'] needs plain products of inputs of up to 8 bits and weights that fit int8, "
+                "with no rshift_mul or narrow mul_dtype; turn it off for this network"
+            )
 
 
 def _add_layer(job: int, layer: conv2d, stages: Mapping[str, SharedFormula]) -> Range:

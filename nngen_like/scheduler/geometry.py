@@ -47,6 +47,7 @@ class Geometry:
     array_inputs: int = 0
     array_outputs: int = 0
     requantizers: int = 0
+    dsp_packing: bool = False
     input_capacity: int = 0
     weight_capacity: int = 0
     channel_capacity: int = 0

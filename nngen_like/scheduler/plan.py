@@ -77,6 +77,7 @@ class Array:
     inputs: int
     outputs: int
     product: Expr  # of the ports x, w, rshift_mul and the descriptor's settings
+    packed: bool  # two outputs share each multiplier
     sum_bits: int
     requantizers: int
     requantize: Expr  # of the port total, the channel buffers and settings

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..bits import ceil_div, next_power_of_two, previous_power_of_two
+from ..bits import ceil_div, next_power_of_two, previous_power_of_two, round_up
 from ..config import Config
 from ..operators.convolution import conv2d
+from .dot_formulas import check_packable
 from .dot_tiling import smallest_input
 from .geometry import Geometry, reduction
 from .jobs import Job
@@ -26,6 +27,9 @@ def size_engine(jobs: Sequence[Job], config: Config) -> Geometry:
     geometry = Geometry(config.bus_bits, _vector_lanes(jobs, Geometry(config.bus_bits, 1)))
     layers = [job.convolution.operator for job in jobs if job.convolution]
     if layers:
+        if config.dsp_packing:
+            check_packable(layers)
+            geometry = replace(geometry, dsp_packing=True)
         geometry = _size_dot_buffers(jobs, _shape_array(layers, geometry, config.multipliers), config)
     largest = max(2 * math.prod(job.space + job.window) * len(job.operands) for job in jobs) if jobs else 0
     stage = config.stage_buffer or max(min(largest, _LARGEST_STAGE), _RAM_DEPTH * geometry.stage_lanes)
@@ -60,7 +64,8 @@ def _shape_array(layers: Sequence[conv2d], geometry: Geometry, multipliers: int 
     kinds = Counter(examples.setdefault(_kind(layer), layer) for layer in layers)
     candidates = []
     for outputs in range(least_outputs, min(budget // least_inputs, most_outputs) + 1):
-        widest = min(budget // outputs, most_inputs)
+        columns = round_up(outputs, 1 + geometry.dsp_packing)
+        widest = min(max(budget // columns, least_inputs), most_inputs)
         for inputs in dict.fromkeys((max(previous_power_of_two(widest), least_inputs), widest)):
             requantizers = 1
             while requantizers <= min(outputs, max(budget // 16, 1)):
@@ -73,7 +78,8 @@ def _shape_array(layers: Sequence[conv2d], geometry: Geometry, multipliers: int 
 
 def _area(shape: Geometry) -> int:
     """A rough cost, in multipliers."""
-    return shape.array_inputs * shape.array_outputs + 6 * shape.requantizers + shape.input_lanes + shape.array_outputs
+    columns = round_up(shape.array_outputs, 1 + shape.dsp_packing)  # an output with no partner takes a pair's DSPs
+    return shape.array_inputs * columns + 6 * shape.requantizers + shape.input_lanes + shape.array_outputs
 
 
 def _kind(layer: conv2d) -> tuple:

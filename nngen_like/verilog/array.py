@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass
 
 import veriloggen as vg
 
-from ..formula import Expr, port, rewrite
+from ..bits import ceil_div
+from ..dtypes import DType
+from ..formula import Expr, balanced, known_within, port, rewrite, wrap
 from ..scheduler.plan import Array
 from .circuit import Circuit, Library
-from .pipeline import build_formula, formula_inputs
+from .pipeline import build_formulas, formula_inputs
 from .wiring import Bits, join, number
+
+_PACKING_GAP = 16
 
 
 @dataclass(frozen=True)
@@ -25,38 +30,53 @@ class MatrixVector:
 
 
 def dot_array(library: Library, array: Array, x_bits: int, w_bits: int, shift_bits: int) -> MatrixVector:
+    per_lane = 1 + array.packed
     lane, latency = _dot_lane(library, array, x_bits, w_bits)
     circuit = Circuit(library, "array", f"{array.outputs} dot products of {array.inputs} terms a cycle.")
     flags = circuit.delayed("at_sum", {name: circuit.input(name) for name in ("valid", "first")}, latency)
     shared = {name: circuit.input(name, len(bits)) for name, bits in lane.inputs.items() if name.startswith("setting_")}
     shared["x"] = circuit.input("x", array.inputs * x_bits)
-    filters = circuit.input("w", array.outputs * array.inputs * w_bits).split(array.outputs)
-    sums = circuit.output("sums", array.outputs * array.sum_bits).split(array.outputs)
-    for index in range(array.outputs):
+    count = ceil_div(array.outputs, per_lane)
+    filters = circuit.input("w", array.outputs * array.inputs * w_bits).fit(count * len(lane.inputs["w"])).split(count)
+    sums = []
+    for index in range(count):
         own = {"w": filters[index]}
         if "rshift_mul" in lane.inputs:
             shifts = circuit.input("rshift_mul", array.outputs * shift_bits).as_signed().split(array.outputs)
             own["rshift_mul"] = shifts[index].fit(len(lane.inputs["rshift_mul"]))
-        circuit.instance(lane, f"lane_{index}", flags | shared | own, {"sum": sums[index]})
+        sums.append(circuit.instance(lane, f"lane_{index}", flags | shared | own)["sum"])
+    circuit.output("sums", array.outputs * array.sum_bits, join(sums).fit(array.outputs * array.sum_bits))
     return MatrixVector(circuit.finished(), latency + 1)
 
 
 def _dot_lane(library: Library, array: Array, x_bits: int, w_bits: int) -> tuple[Circuit, int]:
-    lane = Circuit(library, "dot_lane", "One filter's products, their adder tree and the sum.")
-    terms = [_product(array.product, index) for index in range(array.inputs)]
-    while len(terms) > 1:
-        terms = [sum(terms[i + 1 : i + 2], terms[i]) for i in range(0, len(terms), 2)]
+    what = "Two filters' products, two to a multiplier" if array.packed else "One filter's products"
+    lane = Circuit(library, "dot_lane", f"{what}, with their adder trees and sums.")
+    products = (_two_products(array, i) if array.packed else [_product(array.product, i)] for i in range(array.inputs))
+    trees = [balanced(operator.add, terms) for terms in zip(*products, strict=True)]
     factors: dict[str, Bits] = {}
-    for name, width in ("x", x_bits), ("w", w_bits):
-        elements = lane.input(name, array.inputs * width).as_signed().split(array.inputs)
+    for name, width, count in ("x", x_bits, array.inputs), ("w", w_bits, array.inputs * len(trees)):
+        elements = lane.input(name, count * width).as_signed().split(count)
         join(elements).discard()
         factors |= {f"{name}{index}": element for index, element in enumerate(elements)}
-    tree, latency = build_formula(lane, terms[0], formula_inputs(lane, terms[0], factors))
-    total = lane.reg("total", array.sum_bits)
-    so_far = vg.Cond(lane.input("first").v, number(0, array.sum_bits).v, total.v)
-    lane.clocked(vg.If(lane.input("valid").v)(total.set(so_far + tree.fit(array.sum_bits).v)))
-    lane.output("sum", array.sum_bits, total)
+    results, latency = build_formulas(lane, trees, formula_inputs(lane, trees, factors))
+    totals = [lane.reg(f"total_{index}", array.sum_bits) for index in range(len(trees))]
+    for total, result in zip(totals, results, strict=True):
+        so_far = vg.Cond(lane.input("first").v, number(0, array.sum_bits).v, total.v)
+        lane.clocked(vg.If(lane.input("valid").v)(total.set(so_far + result.fit(array.sum_bits).v)))
+    lane.output("sum", len(totals) * array.sum_bits, join(totals))
     return lane.finished(), latency
+
+
+def _two_products(array: Array, index: int) -> list[Expr]:
+    """The second filter's weight stands above the first's, so one product holds both."""
+    x, low = _product(array.product, index).args
+    high = port(f"w{array.inputs + index}", low.low, low.high)
+    bounds = array.product.low, array.product.high
+    # With half its range added, the lower product is never negative, so it borrows nothing from the upper one.
+    half = 1 << (_PACKING_GAP - 1)
+    both = x * ((high << _PACKING_GAP) + low)
+    return [known_within(each, bounds) for each in (wrap(both, DType(_PACKING_GAP)), (both + half) >> _PACKING_GAP)]
 
 
 def _product(formula: Expr, index: int) -> Expr:

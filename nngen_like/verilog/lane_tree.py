@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ..bits import index_bits
 from ..dtypes import DType
-from ..formula import Expr, equal, maximum, minimum, port, where, wrap
+from ..formula import Expr, balanced, equal, maximum, minimum, port, where, wrap
 from ..scheduler.plan import VectorUnit
 from .circuit import Library
 from .pipeline import Pipeline, formula_module
@@ -20,10 +20,7 @@ def lane_tree(library: Library, vector: VectorUnit, element_bits: int) -> Pipeli
     last_lane, combine = port("last_lane", 0, top), port("combine", 0, len(vector.combines) - 1)
 
     def tree(join: Callable[[Expr, Expr], Expr], terms: list[Expr], neutral: Expr | int) -> Expr:
-        terms = [where(last_lane < i, neutral, term) for i, term in enumerate(terms)]
-        while len(terms) > 1:
-            terms = list(map(join, terms[::2], terms[1::2]))
-        return terms[0]
+        return balanced(join, [where(last_lane < i, neutral, term) for i, term in enumerate(terms)])
 
     def combined(how: str) -> Expr:
         if how == "sum":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import veriloggen as vg
@@ -43,15 +43,15 @@ class Pipeline:
 def formula_module(library: Library, name: str, purpose: str, formula: Expr, table: Buffer | None = None) -> Pipeline:
     """A formula that fetches from the `table` buffer also gets that buffer's write port."""
     circuit = Circuit(library, name, purpose)
-    result, latency = build_formula(circuit, formula, formula_inputs(circuit, formula), table)
+    (result,), latency = build_formulas(circuit, [formula], formula_inputs(circuit, [formula]), table)
     circuit.output("result", len(result), result)
     return Pipeline(circuit.finished(), latency, result.signed)
 
 
-def formula_inputs(circuit: Circuit, formula: Expr, given: Mapping[str, Bits] | None = None) -> dict[str, Bits]:
+def formula_inputs(circuit: Circuit, formulas: Sequence[Expr], given: Mapping[str, Bits] | None = None) -> dict[str, Bits]:
     """An input for each port that is not `given`, wide enough for every use of it."""
     inputs, uses = dict(given or {}), defaultdict(list)
-    for node in nodes(formula):
+    for node in nodes(*formulas):
         if node.kind == "port" and node.detail not in inputs:
             uses[node.detail].append(node)
     for name, ports in sorted(uses.items()):
@@ -60,12 +60,11 @@ def formula_inputs(circuit: Circuit, formula: Expr, given: Mapping[str, Bits] | 
     return inputs
 
 
-def build_formula(
-    circuit: Circuit, formula: Expr, ports: Mapping[str, Bits], table: Buffer | None = None
-) -> tuple[Bits, int]:
-    """The result, straight from registers, and its latency. The ports should come straight from registers too."""
-    builder = _Builder(circuit, rewrite(formula, _without_needless_multiplier), ports, table)
-    return builder.build()
+def build_formulas(
+    circuit: Circuit, formulas: Sequence[Expr], ports: Mapping[str, Bits], table: Buffer | None = None
+) -> tuple[list[Bits], int]:
+    """The results, straight from registers, and their latency. The ports should come straight from registers too."""
+    return _Builder(circuit, ports, table).build([rewrite(each, _without_needless_multiplier) for each in formulas])
 
 
 def _without_needless_multiplier(node: Expr) -> Expr:
@@ -93,27 +92,27 @@ def _is_wiring(node: Expr) -> bool:
 
 
 class _Builder:
-    def __init__(self, circuit: Circuit, root: Expr, ports: Mapping[str, Bits], table: Buffer | None) -> None:
-        self._circuit, self._root, self._ports, self._table = circuit, root, ports, table
+    def __init__(self, circuit: Circuit, ports: Mapping[str, Bits], table: Buffer | None) -> None:
+        self._circuit, self._ports, self._table = circuit, ports, table
         self._stage: dict[Expr, int] = {}  # when a node's logic runs
         self._depth: dict[Expr, int] = {}  # logic behind its value in that stage
         self._values: dict[tuple[Expr, int], Bits] = {}
         self._names: dict[Expr, str] = {}
         self._statements: list[Node] = []
 
-    def build(self) -> tuple[Bits, int]:
-        order = nodes(self._root)
+    def build(self, roots: Sequence[Expr]) -> tuple[list[Bits], int]:
+        order = nodes(*roots)
         for node in order:
             self._schedule(node)
-        latency = self._stage[self._root] + (self._depth[self._root] > 0)
-        needed: dict[Expr, set[int]] = defaultdict(set, {self._root: {latency}})
+        latency = max(self._stage[root] + (self._depth[root] > 0) for root in roots)
+        needed: dict[Expr, set[int]] = defaultdict(set, {root: {latency} for root in roots})
         for node in reversed(order):  # wiring is free, so it is repeated at each stage that needs it
             for arg in node.args:
                 needed[arg] |= needed[node] if self._follows_arguments(node) else {self._reads_at(node)}
         for node in order:
             self._emit(node, needed[node])
         self._circuit.clocked(*self._statements)
-        return self._values[self._root, latency], latency
+        return [self._values[root, latency] for root in roots], latency
 
     def _follows_arguments(self, node: Expr) -> bool:
         return _is_wiring(node) and bool(node.args) and width_of(node) >= width_of(node.args[0])
