@@ -77,7 +77,7 @@ DESCRIPTORS: dict[str, dict[str, Meaning]] = {
         "format": _any("which of its element formats"),
         "origin": _zero("the bus, `literal`, or the value last loaded into the held register"),
         "literal": _any("the value to fill with"),
-        "address": _running("where the first chunk goes"),
+        "address": _running("for each buffer, where the first chunk goes"),
         "lanes": _any("elements in a chunk"),
         "last_part": _any("chunks in a bus word"),
         "first_part": _zero("chunks to skip at the start of a row"),

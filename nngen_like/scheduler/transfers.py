@@ -133,14 +133,18 @@ class Transfers:
         ]
         tail = (channels - 1) % lanes + 1
         spill = (rows * columns * channels // runs - tail) % width + tail > width
-        fields = {"address": address % buffer.capacity, "tail": tail - 1, "spill": int(spill)}
+        fields = self._place(buffer, address) | {"tail": tail - 1, "spill": int(spill)}
         fields |= {"indent": channels} if groups > 1 else {}
         fields |= nest_fields(levels) | self._unpacking(buffer, dtype, lanes) | {"lanes": lanes - 1}
         self._read(stored, box, fields, iterations(levels) + spill * runs * filters, buffer.spans(address, walk.steps))
 
+    def _place(self, buffer: BufferUse, address: int) -> dict[str, int]:
+        """Rings advance at their own rates. With a running address for each, steps repeat and roll into loops."""
+        index = list(self.buffers).index(buffer.name)
+        return {"buffer": index, f"address_{index}": address % buffer.capacity}
+
     def _unpacking(self, buffer: BufferUse, dtype: DType, lanes: int) -> dict[str, int]:
         return {
-            "buffer": list(self.buffers).index(buffer.name),
             "format": buffer.format(Format(dtype, lanes)),
             "last_part": self.geometry.word(dtype) // lanes - 1,
             "wide": int(dtype.stored_width > self.geometry.bus_bits),
@@ -151,7 +155,7 @@ class Transfers:
         levels = [Level(ceil_div(head + length, lanes), (lanes,)), *outer]
         address = (to.address - head) % to.buffer.capacity
         to.buffer.written_at(address, *(level.strides[0] for level in levels if level.iterations > 1))
-        fields = {"buffer": list(self.buffers).index(to.buffer.name), "address": address, "lanes": lanes - 1}
+        fields = self._place(to.buffer, address) | {"lanes": lanes - 1}
         return fields | {"head": head, "tail": (head + length - 1) % lanes} | nest_fields(levels), iterations(levels)
 
     def _read(self, stored: Stored, box: Box, load: dict[str, int], cycles: int, writes: list[Span]) -> None:

@@ -13,7 +13,7 @@ from ..scheduler.descriptors import EVENTS
 from ..scheduler.plan import Field, Opcode, Plan
 from .circuit import Circuit
 from .rom import program_rom
-from .wiring import Bits, Node, equals, join, number
+from .wiring import Bits, Node, choose, equals, join, number
 
 
 def event_limit(plan: Plan, event: str) -> int:
@@ -95,6 +95,12 @@ class Descriptor:
 
     def fitted(self, **widths: int) -> dict[str, Bits]:
         return {name: self[name].fit(width) for name, width in widths.items()}
+
+    def chosen(self, field: str, selector: str, width: int) -> Bits:
+        """Of the numbered forms of a field, the one that another field picks."""
+        numbers = [int(match[1]) for name in self._values if (match := re.fullmatch(rf"{field}_(\d+)", name))]
+        options = [self[f"{field}_{index}"].fit(width) for index in range(1 + max(numbers))]
+        return self._circuit.wire(f"chosen_{field}", width, choose(self[selector], options))
 
     def settings(self, ports: Mapping[str, Bits]) -> dict[str, Bits]:
         """The fields among a formula's ports."""

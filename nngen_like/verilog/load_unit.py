@@ -26,7 +26,7 @@ class _LoadUnit:
         step = unit.wire("step")
         widest = max(1, *map(address_bits, plan.buffers))
         (address,), self._at_end, self._last = descriptor.nest(
-            "", [descriptor["address"].fit(widest)], step, levels=4 if plan.array else 1
+            "", [descriptor.chosen("address", "buffer", widest)], step, levels=4 if plan.array else 1
         )
         self._chunk = self._walker(step)
         self._address, finished = unit.registered(chunk_address=address, finished=descriptor.finish)
