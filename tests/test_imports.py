@@ -34,6 +34,7 @@ MAY_IMPORT = {
     "quantize": {"operators"},
     "scheduler": {"operators"},
     "verilog": {"scheduler", "veriloggen", "pyverilog"},
+    "synthesis": set(),
     "sim": {"veriloggen"},
     "runtime": {"operators", "host", "sim"},
 } | {part: set() for part in SHARED}

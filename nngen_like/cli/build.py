@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_type_arguments(parser)
     add_image_arguments(parser, "The bundle remembers these for 'run'.")
+    parser.add_argument("--dsp-packing", action="store_true", help="two int8 products in each Xilinx DSP48")
 
 
 def execute(arguments: argparse.Namespace) -> None:
@@ -63,7 +64,11 @@ def execute(arguments: argparse.Namespace) -> None:
         if arguments.activation_type or arguments.weight_type:
             warnings.warn("the file's own types are kept; for others, build the float model", stacklevel=1)
 
-    config = {"multipliers": arguments.multipliers, "maxi_datawidth": arguments.bus_bits}
+    config = {
+        "multipliers": arguments.multipliers,
+        "maxi_datawidth": arguments.bus_bits,
+        "dsp_packing": arguments.dsp_packing,
+    }
     bundle, errors = compile_model(model, samples, module_name(arguments.model), config)
     write_bundle(arguments.output, dataclasses.replace(bundle, preparation=preparation), sample)
     print(describe_errors(errors), describe_bundle(bundle, arguments.output), sep="\n\n")

@@ -48,7 +48,9 @@ def formula_module(library: Library, name: str, purpose: str, formula: Expr, tab
     return Pipeline(circuit.finished(), latency, result.signed)
 
 
-def formula_inputs(circuit: Circuit, formulas: Sequence[Expr], given: Mapping[str, Bits] | None = None) -> dict[str, Bits]:
+def formula_inputs(
+    circuit: Circuit, formulas: Sequence[Expr], given: Mapping[str, Bits] | None = None
+) -> dict[str, Bits]:
     """An input for each port that is not `given`, wide enough for every use of it."""
     inputs, uses = dict(given or {}), defaultdict(list)
     for node in nodes(*formulas):
@@ -213,7 +215,16 @@ def _comparable(a: Bits, b: Bits) -> tuple[Node, Node]:
     if not (a.signed or b.signed):
         return a.fit(max(len(a), len(b))).v, b.fit(max(len(a), len(b))).v
     width = max(len(x) + (not x.signed) for x in (a, b))
-    return a.fit(width).s, b.fit(width).s
+    return _signed(a.fit(width)), _signed(b.fit(width))
+
+
+def _signed(x: Bits) -> Node:
+    """A constant reads as the number that it is."""
+    if x.value is None:
+        return x.s
+    is_negative = x.value >> (len(x) - 1)
+    magnitude = vg.Int((1 << len(x)) - x.value if is_negative else x.value, len(x), signed=True)
+    return vg.Uminus(magnitude) if is_negative else magnitude
 
 
 def _product(a: Bits, b: Bits, width: int) -> Node:
