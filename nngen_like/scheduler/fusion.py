@@ -109,12 +109,16 @@ def _views(
 
 
 def _loads_join(tensor: Tensor, readers: Sequence[Tensor]) -> bool:
-    def as_image_only(reader: Tensor) -> bool:
-        once = reader.args.count(tensor) == 1
-        return isinstance(reader, conv2d) and reader.input is tensor and reader.input_shape == tensor.shape and once
+    def loads_boxes(reader: Tensor) -> bool:
+        is_only_first = reader.args[0] is tensor and reader.args.count(tensor) == 1
+        if isinstance(reader, conv2d):
+            return is_only_first and reader.input_shape == tensor.shape
+        if isinstance(reader, Gathering):
+            return is_only_first and not isinstance(reader, reshape | concat)
+        return _streams(reader, tensor)
 
     only_moves = isinstance(tensor, concat) and not tensor.stretches and tensor.dtype == tensor.source.dtype
-    return only_moves and all(map(as_image_only, readers))
+    return only_moves and all(map(loads_boxes, readers))
 
 
 def _group(result: Operator, private: Callable[[Tensor, Sequence[Tensor]], bool]) -> Group:
