@@ -30,7 +30,7 @@ def test_packed_products_are_exact(left_type, outputs, multipliers):
 
 
 def test_packing_refuses_wide_operands():
-    with pytest.raises(ng.InputError, match="dsp_packing.*8 bits"):
+    with pytest.raises(ng.InputError, match=r"dsp_packing.*8 bits"):
         ng.to_verilog(product([[1]], [[1]], ng.int16), "wide", config={"dsp_packing": True})
 
 
