@@ -8,22 +8,12 @@ from dataclasses import dataclass
 
 import veriloggen as vg
 
-from ..bits import signed_bits, unsigned_bits
-from ..formula import Expr, constant, known_within, nodes, rewrite
+from ..formula import Expr, nodes
+from ..formula.stages import Stages, assign_stages, is_wiring, own_latency, width_of
 from ..scheduler.plan import Buffer
 from .circuit import Circuit, Library
 from .tables import constant_table, loaded_table
 from .wiring import Bits, Node, number
-
-# Logic depth in one stage, and what each kind of node takes of it. An adder's carry chain fills most of a stage.
-_STAGE_DEPTH = 4
-_DEPTHS = {"select": 1, "equal": 1, "less": 3, "add": 3, "subtract": 3, "shift_left": 3, "shift_right": 3}
-_MOST_ADDERS_FOR_A_CONSTANT = 2
-
-
-def width_of(node: Expr) -> int:
-    """Values that are never negative have no sign bit."""
-    return signed_bits(node.low, node.high) if node.low < 0 else unsigned_bits(node.high)
 
 
 @dataclass(frozen=True)
@@ -66,47 +56,20 @@ def build_formulas(
     circuit: Circuit, formulas: Sequence[Expr], ports: Mapping[str, Bits], table: Buffer | None = None
 ) -> tuple[list[Bits], int]:
     """The results, straight from registers, and their latency. The ports should come straight from registers too."""
-    return _Builder(circuit, ports, table).build([rewrite(each, _without_needless_multiplier) for each in formulas])
-
-
-def _without_needless_multiplier(node: Expr) -> Expr:
-    """A constant with few signed binary digits is cheaper as shifts and adds."""
-    if node.kind != "multiply" or not any(arg.is_constant for arg in node.args):
-        return node
-    x, factor = sorted(node.args, key=lambda arg: arg.is_constant)
-    digits, rest, position = [], factor.low, 0
-    while rest:
-        digit = 2 - rest % 4 if rest % 2 else 0
-        digits += [(digit, position)] * abs(digit)
-        rest, position = (rest - digit) // 2, position + 1
-    if len(digits) > _MOST_ADDERS_FOR_A_CONSTANT + 1:
-        return node
-    total = constant(0)
-    for digit, position in sorted(digits, reverse=True):
-        total = total + (x << position) if digit > 0 else total - (x << position)
-    return known_within(total, (node.low, node.high))
-
-
-def _is_wiring(node: Expr) -> bool:
-    by_constant = node.kind.startswith("shift_") and node.args[1].is_constant
-    sign_test = node.kind == "less" and node.args[1] is constant(0)
-    return node.kind in ("constant", "port", "wrap", "within") or by_constant or sign_test
+    stages = assign_stages(formulas)
+    return _Builder(circuit, ports, table, stages).build(), stages.latency
 
 
 class _Builder:
-    def __init__(self, circuit: Circuit, ports: Mapping[str, Bits], table: Buffer | None) -> None:
+    def __init__(self, circuit: Circuit, ports: Mapping[str, Bits], table: Buffer | None, stages: Stages) -> None:
         self._circuit, self._ports, self._table = circuit, ports, table
-        self._stage: dict[Expr, int] = {}  # when a node's logic runs
-        self._depth: dict[Expr, int] = {}  # logic behind its value in that stage
+        self._stages, self._stage = stages, stages.stage
         self._values: dict[tuple[Expr, int], Bits] = {}
         self._names: dict[Expr, str] = {}
         self._statements: list[Node] = []
 
-    def build(self, roots: Sequence[Expr]) -> tuple[list[Bits], int]:
-        order = nodes(*roots)
-        for node in order:
-            self._schedule(node)
-        latency = max(self._stage[root] + (self._depth[root] > 0) for root in roots)
+    def build(self) -> list[Bits]:
+        order, roots, latency = list(self._stage), self._stages.roots, self._stages.latency
         needed: dict[Expr, set[int]] = defaultdict(set, {root: {latency} for root in roots})
         for node in reversed(order):  # wiring is free, so it is repeated at each stage that needs it
             for arg in node.args:
@@ -114,23 +77,13 @@ class _Builder:
         for node in order:
             self._emit(node, needed[node])
         self._circuit.clocked(*self._statements)
-        return [self._values[root, latency] for root in roots], latency
+        return [self._values[root, latency] for root in roots]
 
     def _follows_arguments(self, node: Expr) -> bool:
-        return _is_wiring(node) and bool(node.args) and width_of(node) >= width_of(node.args[0])
-
-    def _own_latency(self, node: Expr) -> int:
-        return width_of(node.args[0]) if node.kind == "divide" else int(node.kind in ("lookup", "fetch"))
+        return is_wiring(node) and bool(node.args) and width_of(node) >= width_of(node.args[0])
 
     def _reads_at(self, node: Expr) -> int:
-        return self._stage[node] - self._own_latency(node)
-
-    def _schedule(self, node: Expr) -> None:
-        cost = 0 if _is_wiring(node) else _DEPTHS.get(node.kind, _STAGE_DEPTH)
-        stage, depth = max(((self._stage[arg], self._depth[arg]) for arg in node.args), default=(0, 0))
-        if depth + cost > _STAGE_DEPTH:
-            stage, depth = stage + 1, 0
-        self._stage[node], self._depth[node] = stage + self._own_latency(node), depth + cost
+        return self._stage[node] - own_latency(node)
 
     def _emit(self, node: Expr, stages: set[int]) -> None:
         width, signed, first = width_of(node), node.low < 0, self._stage[node]
@@ -139,7 +92,7 @@ class _Builder:
             return
         name = f"{node.detail if node.kind == 'port' else node.kind}_{len(self._names)}"
         self._names[node] = name
-        value = self._wiring(node, first) if _is_wiring(node) else self._logic(node, name)
+        value = self._wiring(node, first) if is_wiring(node) else self._logic(node, name)
         if first in stages and not isinstance(value, Bits):
             value = self._circuit.wire(name, width, value).as_signed(signed)
         self._values[node, first] = value
