@@ -1,0 +1,33 @@
+"""Counts of an FPGA's resources, which add up and scale."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Cells:
+    luts: float = 0
+    flip_flops: float = 0
+    multipliers: float = 0
+    block_rams: float = 0
+
+    def __add__(self, other: Cells) -> Cells:
+        return Cells(
+            self.luts + other.luts,
+            self.flip_flops + other.flip_flops,
+            self.multipliers + other.multipliers,
+            self.block_rams + other.block_rams,
+        )
+
+    def __mul__(self, copies: float) -> Cells:
+        return Cells(self.luts * copies, self.flip_flops * copies, self.multipliers * copies, self.block_rams * copies)
+
+
+def total(parts: Iterable[Cells]) -> Cells:
+    return sum(parts, Cells())
+
+
+def registers(bits: float) -> Cells:
+    return Cells(flip_flops=bits)

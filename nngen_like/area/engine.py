@@ -1,0 +1,79 @@
+"""The whole accelerator, as the sum of its parts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..bits import index_bits
+from ..errors import InputError
+from ..scheduler.plan import Plan
+from .buffers import buffer_named, load_cells
+from .cells import Cells, registers, total
+from .dot_unit import array_cells, feed_cells, requantizer_cells
+from .families import FAMILIES, Family
+from .memories import ram
+from .programs import loop_cells, program_cells
+from .vector_unit import chain_cells, vector_cells
+
+FIXED_COST = Cells(luts=300, flip_flops=400)
+"""The control registers and counters that every design has, in 7-series cells."""
+
+_BURST_CONTROL = 80  # gates, and as many registers, that count a channel's bursts and beats
+
+
+def estimate(plan: Plan, family: str) -> Mapping[str, float]:
+    """What `synthesize` would count for this plan, under the same names."""
+    chosen = _family(family)
+    return _named(chosen, total(_parts(chosen, plan).values()))
+
+
+def estimate_by_part(plan: Plan, family: str) -> Mapping[str, Mapping[str, float]]:
+    """The same for each part of the engine, to show what to shrink."""
+    chosen = _family(family)
+    return {part: _named(chosen, cells) for part, cells in _parts(chosen, plan).items()}
+
+
+def _family(name: str) -> Family:
+    if name not in FAMILIES:
+        raise InputError(f"the FPGA family must be one of {', '.join(map(repr, FAMILIES))}, not {name!r}")
+    return FAMILIES[name]
+
+
+def _named(family: Family, cells: Cells) -> dict[str, float]:
+    counts = round(cells.luts), round(cells.flip_flops), round(cells.multipliers), cells.block_rams
+    return dict(zip(family.names, counts, strict=True))
+
+
+def _parts(family: Family, plan: Plan) -> dict[str, Cells]:
+    offset_bits = index_bits(max(region.size for region in plan.regions) * 8 // plan.config.bus_bits)
+    widest = max(index_bits(buffer.capacity) for buffer in plan.buffers)
+    channel = _address_channel(family, plan)
+    units = {
+        "read": (channel + ram(family, 4, plan.config.bus_bits, clocked=False), offset_bits),
+        "load": (load_cells(family, plan), widest),
+        "vector": (vector_cells(family, plan), index_bits(buffer_named(plan, "stage").capacity)),
+        "write": (channel + registers(plan.config.bus_bits), offset_bits),
+        "host": (Cells(), 0),
+    }
+    parts = {"registers": _register_file(family, plan), "chains": chain_cells(family, plan)}
+    if plan.array:
+        units["dot"] = feed_cells(family, plan, plan.array), index_bits(buffer_named(plan, "input").capacity)
+        parts["array"] = array_cells(family, plan, plan.array)
+        parts["requantizer"] = requantizer_cells(family, plan, plan.array)
+    for name, program in plan.programs.items():
+        datapath, address_bits = units[name]
+        parts[name] = datapath + program_cells(family, program) + loop_cells(family, program, address_bits)
+    return parts
+
+
+def _register_file(family: Family, plan: Plan) -> Cells:
+    fixed = (family.gates(FIXED_COST.luts) + registers(FIXED_COST.flip_flops)) * (plan.config.ports.saxi_datawidth / 32)
+    bits = plan.config.ports.saxi_datawidth
+    return fixed + registers(len(plan.regions) * bits) + family.multiplexer(1 + len(plan.regions), bits)
+
+
+def _address_channel(family: Family, plan: Plan) -> Cells:
+    """It adds the global offset, a base and a run's offset, and steps from burst to burst."""
+    bits = plan.config.ports.maxi_addrwidth - index_bits(plan.config.bus_bits // 8)
+    address = family.adder(3 * bits) + family.multiplexer(len(plan.regions), bits) + registers(3 * bits)
+    return address + (family.gates(1) + registers(1)) * _BURST_CONTROL

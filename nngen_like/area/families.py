@@ -1,0 +1,99 @@
+"""What each FPGA family offers, and what plain logic costs in it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .cells import Cells, registers
+
+
+@dataclass(frozen=True)
+class RamCell:
+    """`price` is what Yosys's memory library charges. The `shared` part of it is scaled by the width in use."""
+
+    shapes: tuple[tuple[int, int], ...]  # depth and width
+    price: float
+    cells: Cells
+    shared: float = 0
+
+    @property
+    def is_block(self) -> bool:
+        return self.cells.block_rams > 0
+
+
+@dataclass(frozen=True)
+class Dsp:
+    """An operand that is too wide is cut into slices of `slice_bits`, until the rest fits."""
+
+    wide_bits: int
+    narrow_bits: int
+    slice_bits: int
+    least_product_bits: int
+    signed_only: bool
+    has_adder: bool  # synthesis moves the registers and the adder around a product into the block
+
+
+@dataclass(frozen=True)
+class Family:
+    names: tuple[str, str, str, str]  # of the fields of `Cells`
+    dsp: Dsp
+    rams: tuple[RamCell, ...]
+    rom_bits_per_price: int
+    lut_inputs: int
+    has_shift_registers: bool
+    luts_per_gate: float  # a bit of control logic
+    luts_per_choice: float  # a bit of each multiplexer input after the first
+
+    def gates(self, count: float) -> Cells:
+        return Cells(count * self.luts_per_gate)
+
+    def adder(self, bits: float) -> Cells:
+        return Cells(bits)
+
+    def multiplexer(self, ways: int, bits: float) -> Cells:
+        return Cells(max((ways - 1) * self.luts_per_choice, ways > 1) * bits)
+
+    def shifter(self, stages: int, bits: float) -> Cells:
+        """Also a rotator. Each stage chooses between two positions."""
+        return self.multiplexer(1 + stages * 3 // 2, bits)
+
+    def delay(self, bits: float, cycles: int) -> Cells:
+        if self.has_shift_registers and cycles >= 3:
+            return Cells(bits * -(-cycles // 32))
+        return registers(bits * cycles)
+
+
+def _block_shapes(address_bits: int, *widths: int) -> tuple[tuple[int, int], ...]:
+    return tuple((1 << address_bits >> step, width) for step, width in enumerate(widths))
+
+
+FAMILIES = {
+    "xc7": Family(
+        ("LUT", "FF", "DSP48", "BRAM36"),
+        Dsp(25, 18, slice_bits=17, least_product_bits=9, signed_only=True, has_adder=True),
+        (
+            RamCell(((32, 6), (64, 3)), 8, Cells(4), shared=7),
+            RamCell(_block_shapes(14, 1, 2, 4, 9, 18, 36), 129, Cells(block_rams=0.5)),
+            RamCell(_block_shapes(15, 1, 2, 4, 9, 18, 36, 72), 257, Cells(block_rams=1)),
+            RamCell(_block_shapes(16, 1), 513, Cells(block_rams=2)),
+        ),
+        rom_bits_per_price=64,
+        lut_inputs=6,
+        has_shift_registers=True,
+        luts_per_gate=1,
+        luts_per_choice=0.45,
+    ),
+    "ecp5": Family(
+        ("LUT", "FF", "MULT18", "BRAM18"),
+        Dsp(18, 18, slice_bits=18, least_product_bits=1, signed_only=False, has_adder=False),
+        (
+            RamCell(((16, 4),), 4, Cells(6)),
+            RamCell(_block_shapes(14, 1, 2, 4, 9, 18, 36), 128, Cells(block_rams=1)),
+        ),
+        rom_bits_per_price=16,
+        lut_inputs=4,
+        has_shift_registers=False,
+        luts_per_gate=1.5,
+        luts_per_choice=1,
+    ),
+}

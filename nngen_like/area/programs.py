@@ -1,0 +1,58 @@
+"""The cells of a unit's program: its ROM, its sequencer, its descriptor and the loops that this drives."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+
+from ..bits import index_bits, unsigned_bits
+from ..scheduler.plan import Opcode, Program
+from .cells import Cells, registers, total
+from .families import Family
+from .memories import rom, varying_bits
+
+_SEQUENCER_FLAGS = 8
+
+
+def program_cells(family: Family, program: Program) -> Cells:
+    counts = [word.value for word in program.instructions if word.opcode is Opcode.LOOP]
+    count_bits, address_bits = unsigned_bits(max(counts, default=0)), index_bits(len(program.instructions))
+    value_bits = max([count_bits, *(field.bits for field in program.fields)])
+    state = _SEQUENCER_FLAGS + address_bits + program.loop_depth * (count_bits + address_bits)
+    sequencer = registers(state) + family.gates(state + _SEQUENCER_FLAGS)
+    return _rom(family, program, value_bits) + sequencer + _descriptor(family, program)
+
+
+def loop_cells(family: Family, program: Program, address_bits: int) -> Cells:
+    """A counter for each loop, and for each address an adder that chooses among the loops' jumps."""
+    widths = {name: unsigned_bits(abs(value)) for name, value in program.constants.items()}
+    varying = {field.name: field.bits for field in program.fields}
+    widths |= {field.name: field.bits + field.shift for field in program.fields}
+    counters: dict[str, list[int]] = defaultdict(list)
+    jumps: dict[str, int] = defaultdict(int)
+    for name, bits in widths.items():
+        if match := re.fullmatch(r"(\w*)count_\d+", name):
+            counters[match[1]].append(bits)
+        elif match := re.fullmatch(r"(\w*jump_\d+)_\d+", name):
+            jumps[match[1]] += name in varying
+    counter_bits = sum((max(levels) + 1) * len(levels) for levels in counters.values())
+    address = family.adder(address_bits) + family.multiplexer(2, address_bits) + registers(address_bits)
+    addresses = total(address + family.multiplexer(ways, address_bits) for ways in jumps.values())
+    return registers(counter_bits) + family.gates(1.5 * counter_bits) + addresses
+
+
+def _rom(family: Family, program: Program, value_bits: int) -> Cells:
+    shifts: dict[str | None, int] = {field.name: field.shift for field in program.fields}
+    values = {word.value >> shifts.get(word.field, 0) for word in program.instructions}
+    opcodes = {int(word.opcode) for word in program.instructions}
+    width = varying_bits(opcodes, 2) + len(program.fields).bit_length() + varying_bits(values, value_bits)
+    return rom(family, len(program.instructions), width)
+
+
+def _descriptor(family: Family, program: Program) -> Cells:
+    """Each field is queued, then copied for the unit. A wait is compared with a counter instead."""
+    cells = family.gates(len(program.fields))
+    for field in program.fields:
+        is_wait = field.name.startswith("wait_")
+        cells += registers(2 * field.bits) + family.adder(field.bits * (field.running + is_wait))
+    return cells

@@ -1,0 +1,59 @@
+"""The cells of the vector unit: the stage buffer, the window, the chains and the packer."""
+
+from __future__ import annotations
+
+from ..bits import index_bits, next_power_of_two
+from ..scheduler.plan import Plan, VectorUnit
+from .buffers import buffer_cells, buffer_named
+from .cells import Cells, registers, total
+from .families import Family
+from .memories import ram
+from .pipelines import PipelineCells, pipeline
+
+_OPERAND_LATENCY = 5
+_QUEUE_SLACK = 21  # results that the queue holds beyond those in the chain
+
+
+def chain_cells(family: Family, plan: Plan) -> Cells:
+    return _chain(family, plan).times(plan.vector.lanes)
+
+
+def vector_cells(family: Family, plan: Plan) -> Cells:
+    """All but the chains."""
+    vector, stage, chain = plan.vector, buffer_named(plan, "stage"), _chain(family, plan)
+    address_bits, bits = index_bits(stage.capacity), vector.lanes * stage.element_bits
+    cells = buffer_cells(family, stage, vector.lanes)
+    cells += family.multiplexer(1 + bool(plan.array), stage.lanes * (stage.element_bits + 1) + address_bits)
+    cells += family.multiplexer(vector.operands, address_bits) + family.adder(address_bits) + registers(address_bits)
+    cells += registers(bits + vector.lanes * chain.bits_of("operand_"))
+    if any(field.name == "splat" for field in plan.programs["vector"].fields):
+        cells += family.multiplexer(2, bits - stage.element_bits)
+    cells += family.delay(chain.bits_of("setting_"), _OPERAND_LATENCY)
+    return cells + _window(family, vector, stage.element_bits) + _packer(family, plan, chain.latency)
+
+
+def _chain(family: Family, plan: Plan) -> PipelineCells:
+    stored_bits = max(format.dtype.stored_width for format in plan.vector.formats)
+    table_depth = next((next_power_of_two(each.capacity) for each in plan.buffers if each.name == "table"), 0)
+    return pipeline(family, plan.vector.chain, stored_bits, table_depth)
+
+
+def _window(family: Family, vector: VectorUnit, element_bits: int) -> Cells:
+    def joining(how: str, bits: int) -> Cells:
+        return family.adder(bits) + family.gates(bits / 2)
+
+    bits = vector.accumulator_bits
+    reducer = total(joining(how, bits) for how in vector.combines[1:])
+    if any(how.startswith("arg") for how in vector.combines):
+        reducer += family.gates(2 * bits) + registers(2 * bits)
+    key_bits = element_bits + index_bits(vector.lanes)
+    trees = total(joining(how, key_bits) + family.gates(key_bits) + registers(2 * key_bits) for how in vector.across)
+    return reducer * vector.lanes + trees * (vector.lanes - 1)
+
+
+def _packer(family: Family, plan: Plan, chain_latency: int) -> Cells:
+    formats = plan.vector.formats
+    word = max(plan.config.bus_bits, *(format.dtype.stored_width for format in formats))
+    queue = ram(family, next_power_of_two(chain_latency + _QUEUE_SLACK), word, clocked=False)
+    flags = family.delay(plan.vector.lanes + 2, _OPERAND_LATENCY + chain_latency) + registers(chain_latency)
+    return family.multiplexer(1 + len(formats), word) + registers(word) + queue + flags
