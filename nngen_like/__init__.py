@@ -25,6 +25,7 @@ from .errors import InputError, SimulationError
 from .generate import export_ndarray, to_ipxact, to_verilog, to_veriloggen
 from .onnx_interface import from_onnx
 from .operators import *  # noqa: F403
+from .planning import Plan, check_support, load_plan, plan
 from .quantization import quantize  # after the package of that name is imported, so the function wins
 from .register_names import *  # noqa: F403
 from .simulation import simulate

@@ -6,11 +6,13 @@ import difflib
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from .accelerator import Ports
+from .bits import is_power_of_two
 from .errors import InputError
+from .overrides import Override, parse_overrides
 
 NO_EFFECT = frozenset({
     "req_fifo_addrwidth", "use_param_ram", "min_param_ram_len", "min_onchip_ram_capacity",
@@ -39,6 +41,17 @@ class Config:
     input_buffer: int | None = None
     weight_buffer: int | None = None
     stage_buffer: int | None = None
+    array_inputs: int | None = None
+    array_outputs: int | None = None
+    requantizers: int | None = None
+    memory_latency: int = 30
+    memory_bandwidth: float | None = None
+    schedule: Mapping[str, Override] = field(default_factory=dict)
+
+    def options(self) -> dict[str, Any]:
+        """As `parse_config` takes them."""
+        own = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "ports"}
+        return vars(self.ports) | own | {"schedule": {name: each.given() for name, each in self.schedule.items()}}
 
     @property
     def bus_bits(self) -> int:
@@ -56,16 +69,20 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "reset_polarity": ("low", "high"),
 }
 _RANGES = {"maxi_addrwidth": (12, 64), "saxi_addrwidth": (8, 64), "default_datawidth": (1, 64)}
+_RANGES |= {
+    "memory_latency": (1, 100_000),
+    **dict.fromkeys(("array_inputs", "array_outputs", "requantizers"), (1, 4096)),
+}
 _POSITIVE = "offchipram_chunk_bytes", "multipliers", "input_buffer", "weight_buffer", "stage_buffer"
 
 
-def parse_config(options: Mapping[str, Any] | None) -> Config:
+def parse_config(options: Mapping[str, Any] | None, **more: Any) -> Config:
     if options is not None and not isinstance(options, Mapping):
         raise InputError(f"config must be a dict such as {{'maxi_datawidth': 64}}, not {options!r}")
     port_defaults = {f.name: f.default for f in fields(Ports)}
     defaults = port_defaults | {f.name: f.default for f in fields(Config) if f.name != "ports"}
     chosen = {}
-    for key, value in (options or {}).items():
+    for key, value in {**(options or {}), **more}.items():
         if key in defaults:
             chosen[key] = _checked(key, value, defaults[key])
         elif key not in NO_EFFECT:
@@ -82,6 +99,8 @@ def parse_config(options: Mapping[str, Any] | None) -> Config:
             raise InputError(f"config[{key!r}] does not fit a register of {ports.saxi_datawidth} bits")
     if config.use_map_ram and config.map_entry_bits > config.bus_bits:
         raise InputError("config['use_map_ram'] with addresses of over 32 bits needs a maxi_datawidth of 64 or more")
+    if not is_power_of_two(config.requantizers or 1):
+        raise InputError(f"config['requantizers'] must be a power of two, not {config.requantizers}")
     return config
 
 
@@ -89,6 +108,12 @@ def _checked(key: str, value: Any, default: Any) -> Any:
     def refusal(wanted: str) -> InputError:
         return InputError(f"config[{key!r}] must be {wanted}, not {value!r}")
 
+    if key == "schedule":
+        return parse_overrides(value or {})
+    if key == "memory_bandwidth" and value is not None:
+        if not isinstance(value, Real) or not 0.01 <= float(value) < 1e6:
+            raise refusal("bytes a cycle, 0.01 or more")
+        return float(value)
     if key in _CHOICES:
         if value not in _CHOICES[key]:
             raise refusal(f"one of {', '.join(map(repr, _CHOICES[key]))}")

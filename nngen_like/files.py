@@ -1,11 +1,15 @@
-"""Opening the files that users name."""
+"""Opening users' files, writing files whole or not at all, and the cache's folder."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
+
+import platformdirs
 
 from .errors import InputError
 
@@ -22,3 +26,25 @@ def opened(path: Path, role: str) -> Iterator[BufferedReader]:
             yield file
     except OSError as error:
         raise InputError(f"cannot read {role} {path}: {error.strerror or error}") from None
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("NNGEN_LIKE_CACHE") or platformdirs.user_cache_dir("nngen_like")).resolve()
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """A failure leaves the old file as it was."""
+    try:
+        target = path.resolve()
+        with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as beside:
+            Path(beside, "new").write_bytes(data)
+            os.replace(Path(beside, "new"), target)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def forget_oldest(entries: Iterable[Path], kept: int) -> None:
+    with suppress(OSError):  # another process may be doing the same
+        entries = list(entries)
+        for path in sorted(entries, key=lambda path: path.stat().st_mtime)[:-kept] if len(entries) > kept else ():
+            path.unlink()

@@ -12,10 +12,7 @@ from .verilog.register_map import register_map
 def summary(plan: Plan, layout: Layout) -> str:
     array = f"{plan.array.inputs} x {plan.array.outputs} multipliers, " if plan.array else ""
     engine = f"{array}{plan.vector.lanes} vector lanes, {plan.config.bus_bits}-bit bus"
-    jobs = [
-        (str(step), job.kind, f"{job.predicted_cycles:,}", job.tiling, job.name)
-        for step, job in enumerate(plan.jobs, 1)
-    ]
+    jobs = [(str(step), job.kind, f"{job.cycles:,}", job.tiling, job.name) for step, job in enumerate(plan.jobs, 1)]
     sections: dict[str, Sequence[Sequence[str]]] = {
         f"Schedule ({engine}; about {plan.predicted_cycles:,} cycles)": [
             ("step", "kind", "cycles", "tile", "layers"),
@@ -24,7 +21,7 @@ def summary(plan: Plan, layout: Layout) -> str:
         "Registers": [("address", "access", "name", "default", ""), *_registers(plan)],
         f"Memory ({plan.address_space:,} bytes)": [("address", "bytes", "type", "shape", "name"), *_tensors(layout)],
     }
-    return "\n\n".join(f"{title}\n{_table(rows)}" for title, rows in sections.items())
+    return "\n\n".join(f"{title}\n{table(rows)}" for title, rows in sections.items())
 
 
 def _registers(plan: Plan) -> list[tuple[str, ...]]:
@@ -39,6 +36,6 @@ def _tensors(layout: Layout) -> list[tuple[str, ...]]:
     return [(f"{p.address:#010x}", f"{p.size:,}", str(p.dtype), str(p.shape), p.name) for p in stored]
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
+def table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,19 @@ def walk(outputs: Iterable[Tensor]) -> list[Tensor]:
         if count > 1:
             raise InputError(f"{count} inputs are named {name!r}; give each placeholder its own name")
     return tensors
+
+
+def labels(tensors: Sequence[Tensor]) -> dict[Tensor, str]:
+    """A name for each tensor of a walk. Its place numbers an unnamed one, and an operator whose name is taken."""
+    taken: set[str] = set()
+    names = {}
+    for index, tensor in enumerate(tensors):
+        name = tensor.name or f"{type(tensor).__name__}_{index}"
+        while name in taken and isinstance(tensor, Operator):
+            name = f"{name}_{index}"
+        names[tensor] = name
+        taken.add(name)
+    return names
 
 
 def externs(outputs: Iterable[Tensor]) -> list[extern]:

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from ..bits import ceil_div, round_up
 from ..operators.convolution import conv2d
 from ..operators.tensor import Shape
-from .geometry import Geometry, reduction
+from ..overrides import Override
+from .geometry import COMMAND_CYCLES, Geometry, reduction
 from .jobs import Convolution, Job
 from .loops import Box, footprint, pieces, tile_count, volume, whole
-from .timing import COMMAND_CYCLES, transfer_cycles
 from .vector_tiling import load_cycles, stage_size, vector_cycles
 
 _PARTIAL_SUM_ROWS = 512
@@ -31,6 +31,9 @@ class DotTiling:
     block: int  # output channels
     part: Shape  # kernel rows, kernel columns and input channels
     blocks_outside: bool  # keep a block's weights and load the bands again, not the reverse
+
+    def as_override(self) -> Override:
+        return Override(self.band, self.block, self.part, "weights" if self.blocks_outside else "input")
 
     def __str__(self) -> str:
         band, part = ("x".join(map(str, sizes)) for sizes in (self.band, self.part))
@@ -52,20 +55,38 @@ def input_layout(convolution: Convolution, loops: Box, geometry: Geometry) -> tu
 
 
 def smallest_input(job: Job, geometry: Geometry) -> int:
+    return dot_needs(job, leanest_dot_tiling(job, geometry, Override()), geometry)["input"][0]
+
+
+def tile_dot_job(job: Job, geometry: Geometry, fixed: Override) -> DotTiling | None:
+    """The fastest tiling that fits, with the choices that are `fixed`."""
+    assert job.convolution is not None
+    parts = [fixed.part] if fixed.part else list(_parts(job.convolution, geometry))
+    if fixed.double_buffer is not False:
+        steps = {part: reduction(job.convolution.operator, part, geometry.array_inputs).steps for part in parts}
+        parts = [part for part in parts if 2 * steps[part] <= geometry.weight_capacity] or parts[-1:]
+    estimates = (list(_estimates(job, job.convolution, part, geometry, fixed)) for part in parts)
+    feasible = itertools.chain.from_iterable(itertools.islice(filter(None, estimates), _REDUCTIONS_TRIED))
+    return min(feasible, key=lambda estimate: estimate[0], default=(0, None))[1]
+
+
+def leanest_dot_tiling(job: Job, geometry: Geometry, fixed: Override) -> DotTiling:
     assert job.convolution is not None
     *_, part = _parts(job.convolution, geometry)
-    groups = _groups_in(job.convolution.operator, _blocks(job, geometry)[-1])
-    return input_layout(job.convolution, _pixels(job, (1, 1, 1)) + whole((*part, groups)), geometry)[1]
+    return DotTiling(fixed.band or (1, 1, 1), fixed.block or _blocks(job, geometry)[-1], fixed.part or part, False)
 
 
-def tile_dot_job(job: Job, geometry: Geometry) -> DotTiling:
+def dot_needs(job: Job, tiling: DotTiling, geometry: Geometry) -> dict[str, tuple[int, int]]:
+    """For each buffer, the elements that one tile takes and those that it holds."""
     assert job.convolution is not None
-    parts = list(_parts(job.convolution, geometry))
-    steps = {part: reduction(job.convolution.operator, part, geometry.array_inputs).steps for part in parts}
-    double_buffered = [part for part in parts if 2 * steps[part] <= geometry.weight_capacity]
-    estimates = (list(_estimates(job, job.convolution, part, geometry)) for part in double_buffered or parts[-1:])
-    feasible = itertools.islice(filter(None, estimates), _REDUCTIONS_TRIED)
-    return min(itertools.chain.from_iterable(feasible), key=lambda estimate: estimate[0])[1]
+    layer, word = job.convolution.operator, geometry.array_inputs * geometry.array_outputs
+    loops = _pixels(job, tiling.band) + whole((*tiling.part, _groups_in(layer, tiling.block)))
+    return {
+        "input": (input_layout(job.convolution, loops, geometry)[1], geometry.input_capacity),
+        "weight": (reduction(layer, tiling.part, geometry.array_inputs).steps * word, geometry.weight_capacity * word),
+        "channel": (tiling.block, geometry.channel_capacity),
+        "stage": (stage_size(job, (*tiling.band, tiling.block, *job.window), geometry), geometry.stage_capacity),
+    }
 
 
 def groups_of(layer: conv2d, filters: range) -> range:
@@ -125,7 +146,7 @@ def _blocks(job: Job, geometry: Geometry) -> list[int]:
 
 
 def _estimates(
-    job: Job, convolution: Convolution, part: Shape, geometry: Geometry
+    job: Job, convolution: Convolution, part: Shape, geometry: Geometry, fixed: Override
 ) -> Iterator[tuple[float, DotTiling]]:
     """Rough cycles for each tiling that fits."""
     layer = convolution.operator
@@ -135,32 +156,36 @@ def _estimates(
     weight_row = geometry.load_cycles(part[2], convolution.operator.filter.dtype, geometry.weight_lanes)
     all_weights = filters * parts * part[0] * part[1] * weight_row
     all_pixels = volume(_pixels(job, job.space[:3]))
-    blocks = {block: _groups_in(layer, block) for block in _blocks(job, geometry)}
+    blocks = {block: _groups_in(layer, block) for block in ([fixed.block] if fixed.block else _blocks(job, geometry))}
     sets = {b: [len(geometry.filter_sets(layer, part, each)) for each in pieces(range(filters), b)] for b in blocks}
 
-    for band in _bands(job.space[:3]):
+    held = 2 if fixed.double_buffer else 1
+    if held * steps > geometry.weight_capacity:
+        return
+
+    for band in [fixed.band] if fixed.band else _bands(job.space[:3]):
         pixels, bands = _pixels(job, band), tile_count(job.space[:3], band)
-        if parts > 1 and volume(pixels) * drain > _PARTIAL_SUM_ROWS and math.prod(band) > 1:
+        if parts > 1 and volume(pixels) * drain > _PARTIAL_SUM_ROWS and math.prod(band) > 1 and not fixed.band:
             continue
         layouts = {n: input_layout(convolution, pixels + whole((*part, n)), geometry) for n in set(blocks.values())}
 
         for block, groups_read in blocks.items():
             box, input_size, _ = layouts[groups_read]
             tile = (*band, block, *job.window)
-            if (
-                input_size > geometry.input_capacity
-                or (staged := stage_size(job, tile, geometry)) > geometry.stage_capacity
-            ):
+            if held * input_size > geometry.input_capacity or held * block > geometry.channel_capacity:
+                continue
+            if held * (staged := stage_size(job, tile, geometry)) > geometry.stage_capacity:
                 continue
             input_row = geometry.load_cycles(len(box[3]), convolution.input.dtype, geometry.input_lanes)
-            one_input = 3 * COMMAND_CYCLES + transfer_cycles(box, convolution.input.shape, input_row)
+            one_input = 3 * COMMAND_CYCLES + geometry.transfer_cycles(box, convolution.input.shape, input_row)
             input_stays = parts * input_size <= geometry.input_capacity
             block_count, per_block, groups = len(sets[block]), max(sets[block]), sum(sets[block])
             per_group = max(all_pixels * max(steps, drain) + 2 * bands, bands * COMMAND_CYCLES)
             one_output = vector_cycles(job, tile, geometry)
             storing, other_operands = (bands * block_count * n for n in (one_output, load_cycles(job, tile, geometry)))
 
-            for blocks_outside in (False, True)[: 1 + (block_count > 1 and bands > 1)]:
+            orders = (fixed.keep == "weights",) if fixed.keep else (False, True)[: 1 + (block_count > 1 and bands > 1)]
+            for blocks_outside in orders:
                 kept = (per_block if blocks_outside else groups) * parts * steps <= geometry.weight_capacity
                 passes = groups if not input_stays else block_count if blocks_outside or layer.groups > 1 else 1
                 inputs = passes * bands * parts * one_input
@@ -174,4 +199,6 @@ def _estimates(
                 exposed = 1 if bands < _BANDS_TO_OVERLAP or blocks_outside else _EXPOSED_WHEN_OVERLAPPED
                 cycles = max(computing + first_band_starved, loading, storing) + exposed * (one_input + one_output)
                 cycles *= 1 + _TILE_WEIGHT * math.sqrt(bands * block_count * parts)
+                if fixed.double_buffer is False:  # the largest tiles, whatever they cost
+                    cycles += bands * block_count * parts * 2.0**40
                 yield cycles + _TRAFFIC_WEIGHT * loading, DotTiling(band, block, part, blocks_outside)

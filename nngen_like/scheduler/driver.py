@@ -3,58 +3,70 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from ..config import Config
 from ..errors import InputError
-from ..operators.graph import walk
+from ..operators.graph import labels, walk
 from ..operators.host import extern
 from ..operators.tensor import Operator, Tensor
+from ..overrides import Override
 from .descriptors import DESCRIPTORS
 from .dot_commands import DotCommands, dot_tiles
-from .dot_tiling import tile_dot_job
 from .fusion import fuse
 from .jobs import HostJob, Job, JobBuilder
 from .layout import Layout, lay_out, row_length
 from .loops import tiles
-from .plan import JobReport, Plan
+from .plan import Plan
 from .program import encode
-from .sizing import size_engine
-from .timing import job_cycles
+from .reports import job_reports, timeline
+from .sizing import fixed_engine, size_engine
+from .tile_choice import dot_tiling, merged_override, overrides_by_operator, vector_tile
+from .timing import play
 from .transfers import Transfers
 from .vector_commands import VectorCommands
-from .vector_tiling import tile_vector_job
 
 
 def schedule(outputs: Sequence[Tensor], config: Config) -> tuple[Plan, Layout]:
     """Needs no weight values, and changes no tensor."""
     tensors = walk(outputs)
     _check(tensors, outputs, config)
-    fusion = fuse(tensors, outputs, partial(row_length, bus_bits=config.bus_bits))
+    names = labels(tensors)
+    overrides = overrides_by_operator(config.schedule, names)
+    unfused = {operator for operator, override in overrides.items() if override.fuse is False}
+    fusion = fuse(tensors, outputs, partial(row_length, bus_bits=config.bus_bits), unfused)
     layout = lay_out(tensors, outputs, fusion, config)
     jobs = list(map(JobBuilder(fusion, layout).lower, fusion.groups))
 
     on_chip = {index: job for index, job in enumerate(jobs) if isinstance(job, Job)}
-    transfers = Transfers(size_engine(list(on_chip.values()), config))
+    geometry = size_engine(list(on_chip.values()), config)
+    transfers = Transfers(geometry)
     vector = VectorCommands(on_chip, transfers)
     dot = DotCommands(on_chip, transfers) if any(job.convolution for job in jobs) else None
     tilings = []
-    for transfers.job, job in enumerate(jobs):
-        tilings.append(_emit(job, transfers, vector, dot))
+    for transfers.job, (job, group) in enumerate(zip(jobs, fusion.groups, strict=True)):
+        fixed = merged_override(job, [overrides[op] for op in group.members if op in overrides])
+        tilings.append(_emit(job, fixed, transfers, vector, dot))
 
     by_unit = {unit: [(c.job, c.fields) for c in transfers.commands if c.unit == unit] for unit in DESCRIPTORS}
+    programs = {unit: encode(unit, commands) for unit, commands in by_unit.items() if commands}
+    array, vector_unit = dot.array() if dot else None, vector.unit()
+    timing = play(transfers.commands, programs, geometry, array, vector_unit)
+    choices = {names[operator]: Override(fuse=False) for operator in overrides if operator in unfused}
+    for group, (_, tiling) in zip(fusion.groups, tilings, strict=True):
+        choices[names[group.result]] = replace(tiling, fuse=False if group.result in unfused else None)
     plan = Plan(
         config,
         tuple(buffer.finished() for buffer in transfers.buffers.values()),
-        dot.array() if dot else None,
-        vector.unit(),
-        {unit: encode(unit, commands) for unit, commands in by_unit.items() if commands},
+        array,
+        vector_unit,
+        programs,
         layout.regions,
         layout.address_space,
-        tuple(
-            JobReport(job.name, job.kind, tiling, job.convolution.operator.macs if job.convolution else 0, cycles)
-            for job, tiling, cycles in zip(jobs, tilings, job_cycles(transfers.commands), strict=True)
-        ),
+        job_reports(jobs, tilings, transfers.commands, timing, geometry, fusion, names),
+        timeline(timing),
+        replace(fixed_engine(config, geometry), schedule=choices),
     )
     return plan, layout
 
@@ -72,18 +84,20 @@ def _check(tensors: Sequence[Tensor], outputs: Sequence[Tensor], config: Config)
             raise tensor.refusal(f"its opcode must fit a register of {config.ports.saxi_datawidth} bits")
 
 
-def _emit(job: Job | HostJob, transfers: Transfers, vector: VectorCommands, dot: DotCommands | None) -> str:
-    """Record a job's commands, and describe its tiles."""
+def _emit(
+    job: Job | HostJob, fixed: Override, transfers: Transfers, vector: VectorCommands, dot: DotCommands | None
+) -> tuple[str, Override]:
+    """Record a job's commands. Gives its tiling, in words and as the choices that fix it."""
     if isinstance(job, HostJob):
         transfers.call_host(job)
-        return f"opcode {job.opcode}"
+        return f"opcode {job.opcode}", Override()
     vector.load_tables(job)
     if job.convolution and dot:
-        tiling = tile_dot_job(job, transfers.geometry)
+        tiling = dot_tiling(job, transfers.geometry, fixed)
         for loops in dot_tiles(job, tiling):
             vector.emit_tile(job, loops, partial(dot.convolve, job.convolution, tiling))
-        return str(tiling)
-    tile = tile_vector_job(job, transfers.geometry)
+        return str(tiling), tiling.as_override()
+    tile = vector_tile(job, transfers.geometry, fixed)
     for loops in tiles(job.space + job.window, tile):
         vector.emit_tile(job, loops)
-    return "x".join(map(str, tile))
+    return "x".join(map(str, tile)), Override(tile=tile)

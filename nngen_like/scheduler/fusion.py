@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
 
 from ..operators.convolution import conv2d
@@ -54,15 +54,19 @@ class Fusion:
         return [self.views.get(part, part) for part in parts]
 
 
-def fuse(tensors: Sequence[Tensor], outputs: Sequence[Tensor], row_length: Callable[[Tensor], int]) -> Fusion:
+def fuse(
+    tensors: Sequence[Tensor], outputs: Sequence[Tensor], row_length: Callable[[Tensor], int], unfused: Set[Tensor]
+) -> Fusion:
+    """The results of the `unfused` operators go through memory."""
     readers = consumers(tensors)
     views = _views(tensors, outputs, row_length)
-    joined = frozenset(t for t in tensors if t not in outputs and _loads_join(t, readers[t]))
-    inlined = (t for t in tensors if _is_number(t) and t not in outputs and all(_streams(r, t) for r in readers[t]))
+    stored = {*outputs, *unfused}
+    joined = frozenset(t for t in tensors if t not in stored and _loads_join(t, readers[t]))
+    inlined = (t for t in tensors if _is_number(t) and t not in stored and all(_streams(r, t) for r in readers[t]))
     taken: set[Tensor] = {*views, *joined, *inlined}
 
     def private(tensor: Tensor, members: Sequence[Tensor]) -> bool:
-        free = tensor.output_chainable and tensor not in taken and tensor not in outputs
+        free = tensor.output_chainable and tensor not in taken and tensor not in stored
         return free and all(reader in members and not _indexes(reader, tensor) for reader in readers[tensor])
 
     groups = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,11 @@ from ..dtypes import DType
 from ..operators.convolution import conv2d
 from ..operators.tensor import Shape
 from .jobs import Job
+from .loops import Box, volume
+
+OPEN_BURSTS = 8
+COMMAND_CYCLES = 10
+"""About what a sequencer takes to prepare a command; a shorter one does not hide it."""
 
 
 class Reduction(NamedTuple):
@@ -48,6 +54,8 @@ class Geometry:
     array_outputs: int = 0
     requantizers: int = 0
     dsp_packing: bool = False
+    memory_latency: int = 30
+    cycles_per_beat: float = 1
     input_capacity: int = 0
     weight_capacity: int = 0
     channel_capacity: int = 0
@@ -75,7 +83,18 @@ class Geometry:
 
     def load_cycles(self, elements: int, dtype: DType, lanes: int) -> int:
         """For one row, into a buffer that takes `lanes` elements a cycle."""
-        return max(self.beats(elements, dtype), ceil_div(elements, lanes))
+        return max(math.ceil(self.beats(elements, dtype) * self.cycles_per_beat), ceil_div(elements, lanes))
+
+    def transfer_cycles(self, box: Box, shape: Shape, row_cycles: int) -> int:
+        """For a box of a tensor. Rows run together across the axes that the box covers in full."""
+        rows = together = volume(box[:-1])
+        for axis in reversed(range(len(box))):
+            if len(box[axis]) < shape[axis] or box[axis].step > 1:
+                together = volume(box[axis + (box[axis].step > 1) : -1])
+                break
+        runs, each = rows // together, together * row_cycles
+        # Short bursts are limited by how many may be open at once.
+        return max(runs * each, (runs - 1) // OPEN_BURSTS * (self.memory_latency + each + 1))
 
     def groups_at_once(self, layer: conv2d, part: Shape) -> int:
         """Small groups share the array, each on its own inputs and outputs; the other weights are zero."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from ..bits import ceil_div, round_up
 from ..config import Config
 from ..errors import InputError
+from ..operators.graph import labels
 from ..operators.storage import Storage, parameter, placeholder
 from ..operators.tensor import Operator, Tensor
 from ..placement import Placement
@@ -32,11 +33,6 @@ def word_alignment(tensor: Tensor, bus_bits: int) -> int:
 
 def row_length(tensor: Tensor, bus_bits: int) -> int:
     return round_up(tensor.shape[-1], word_alignment(tensor, bus_bits))
-
-
-def labels(tensors: Sequence[Tensor]) -> dict[Tensor, str]:
-    """A name for each tensor; an unnamed one is numbered by its place in the graph."""
-    return {tensor: tensor.name or f"{type(tensor).__name__}_{index}" for index, tensor in enumerate(tensors)}
 
 
 def lay_out(tensors: Sequence[Tensor], outputs: Sequence[Tensor], fusion: Fusion, config: Config) -> Layout:

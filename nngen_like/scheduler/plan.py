@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any, NamedTuple
 
 from ..config import Config
 from ..dtypes import DType
@@ -107,11 +108,29 @@ class Region:
 
 @dataclass(frozen=True)
 class JobReport:
+    """`cycles` run from the previous job's end to its own. Jobs overlap, so it may have begun before that."""
+
     name: str
     kind: str
+    operators: tuple[str, ...]  # those fused in it; the last one's result reaches memory
+    operands: tuple[str, ...]  # the tensors that it reads from memory
+    shape: tuple[int, ...]
     tiling: str
+    schedule: Mapping[str, Any]  # the overrides that fix this tiling
     macs: int
-    predicted_cycles: int
+    cycles: int
+    bytes_read: int
+    bytes_written: int
+    bound: str  # compute, memory or host
+
+
+class Activity(NamedTuple):
+    """A unit's work on a job."""
+
+    unit: str
+    job: int
+    start: int
+    end: int
 
 
 @dataclass(frozen=True)
@@ -124,6 +143,8 @@ class Plan:
     regions: tuple[Region, ...]
     address_space: int
     jobs: tuple[JobReport, ...]
+    timeline: tuple[Activity, ...]
+    fixed_config: Config  # with every choice that the planner made
 
     @property
     def multipliers(self) -> int:
@@ -135,4 +156,4 @@ class Plan:
 
     @property
     def predicted_cycles(self) -> int:
-        return sum(job.predicted_cycles for job in self.jobs)
+        return sum(job.cycles for job in self.jobs)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..bits import ceil_div, next_power_of_two, previous_power_of_two, round_up
 from ..config import Config
+from ..errors import InputError
 from ..operators.convolution import conv2d
 from .dot_formulas import check_packable
 from .dot_tiling import smallest_input
@@ -25,16 +26,32 @@ _NEARLY_AS_FAST = 1.01
 
 def size_engine(jobs: Sequence[Job], config: Config) -> Geometry:
     geometry = Geometry(config.bus_bits, _vector_lanes(jobs, Geometry(config.bus_bits, 1)))
+    slowdown = max(config.bus_bits / 8 / (config.memory_bandwidth or math.inf), 1)
+    geometry = replace(geometry, memory_latency=config.memory_latency, cycles_per_beat=slowdown)
     layers = [job.convolution.operator for job in jobs if job.convolution]
     if layers:
         if config.dsp_packing:
             check_packable(layers)
             geometry = replace(geometry, dsp_packing=True)
-        geometry = _size_dot_buffers(jobs, _shape_array(layers, geometry, config.multipliers), config)
+        geometry = _size_dot_buffers(jobs, _shape_array(layers, geometry, config), config)
     largest = max(2 * math.prod(job.space + job.window) * len(job.operands) for job in jobs) if jobs else 0
     stage = config.stage_buffer or max(min(largest, _LARGEST_STAGE), _RAM_DEPTH * geometry.stage_lanes)
     least = max([2 * geometry.stage_lanes, *(smallest_stage(job, geometry) for job in jobs)])
     return replace(geometry, stage_capacity=_capacity(stage, least, config.stage_buffer is not None))
+
+
+def fixed_engine(config: Config, geometry: Geometry) -> Config:
+    """A configuration that gives this engine, whatever the planner would choose."""
+    return replace(
+        config,
+        multipliers=None,
+        array_inputs=geometry.array_inputs or None,
+        array_outputs=geometry.array_outputs or None,
+        requantizers=geometry.requantizers or None,
+        input_buffer=geometry.input_capacity or None,
+        weight_buffer=geometry.weight_capacity * geometry.array_inputs * geometry.array_outputs or None,
+        stage_buffer=geometry.stage_capacity,
+    )
 
 
 def _capacity(wanted: int, least: int, is_limit: bool) -> int:
@@ -53,27 +70,40 @@ def _vector_lanes(jobs: Sequence[Job], bus: Geometry) -> int:
     return max(asked, min(traffic.most_common(1)[0][0], _WIDEST_DEFAULT_VECTOR))
 
 
-def _shape_array(layers: Sequence[conv2d], geometry: Geometry, multipliers: int | None) -> Geometry:
+def _shape_array(layers: Sequence[conv2d], geometry: Geometry, config: Config) -> Geometry:
     """The smallest array within the budget that is nearly as fast as the fastest."""
-    largest = max(layers, key=lambda layer: layer.requested_multipliers)
-    budget = multipliers or largest.requested_multipliers
-    least_inputs, least_outputs = (largest.par_ich, largest.par_och) if multipliers is None else (1, 1)
-    most_inputs = max(least_inputs, *(layer.terms_per_sum * layer.groups for layer in layers))
-    most_outputs = max(least_outputs, *(layer.filter_shape[0] for layer in layers))
     examples: dict[tuple, conv2d] = {}
     kinds = Counter(examples.setdefault(_kind(layer), layer) for layer in layers)
-    candidates = []
+    candidates = [
+        (sum(n * _layer_cycles(kind, shape) for kind, n in kinds.items()), shape)
+        for shape in _array_shapes(layers, geometry, config)
+    ]
+    if not candidates:
+        raise InputError(
+            "no array has the array_inputs, array_outputs and requantizers that config gives: its multipliers "
+            "must be within config['multipliers'], and it needs at least as many outputs as requantizers"
+        )
+    fastest = min(cycles for cycles, _ in candidates)
+    return min((shape for cycles, shape in candidates if cycles <= fastest * _NEARLY_AS_FAST), key=_area)
+
+
+def _array_shapes(layers: Sequence[conv2d], geometry: Geometry, config: Config) -> Iterator[Geometry]:
+    largest = max(layers, key=lambda layer: layer.requested_multipliers)
+    knobs_rule = not (config.multipliers or config.array_inputs or config.array_outputs)
+    least_inputs = config.array_inputs or (largest.par_ich if knobs_rule else 1)
+    least_outputs = config.array_outputs or (largest.par_och if knobs_rule else config.requantizers or 1)
+    most_inputs = config.array_inputs or max(least_inputs, *(layer.terms_per_sum * layer.groups for layer in layers))
+    most_outputs = config.array_outputs or max(least_outputs, *(layer.filter_shape[0] for layer in layers))
+    budget = config.multipliers or max(largest.requested_multipliers, least_inputs * least_outputs)
     for outputs in range(least_outputs, min(budget // least_inputs, most_outputs) + 1):
         columns = round_up(outputs, 1 + geometry.dsp_packing)
         widest = min(max(budget // columns, least_inputs), most_inputs)
+        lanes = (
+            [config.requantizers] if config.requantizers else [1 << n for n in range(max(budget // 16, 1).bit_length())]
+        )
         for inputs in dict.fromkeys((max(previous_power_of_two(widest), least_inputs), widest)):
-            requantizers = 1
-            while requantizers <= min(outputs, max(budget // 16, 1)):
-                shape = replace(geometry, array_inputs=inputs, array_outputs=outputs, requantizers=requantizers)
-                candidates.append((sum(n * _layer_cycles(kind, shape) for kind, n in kinds.items()), shape))
-                requantizers *= 2
-    fastest = min(cycles for cycles, _ in candidates)
-    return min((shape for cycles, shape in candidates if cycles <= fastest * _NEARLY_AS_FAST), key=_area)
+            for requantizers in (n for n in lanes if n <= outputs):
+                yield replace(geometry, array_inputs=inputs, array_outputs=outputs, requantizers=requantizers)
 
 
 def _area(shape: Geometry) -> int:

@@ -1,77 +1,192 @@
-"""Predicts cycles by playing the commands against their dependencies."""
+"""Predicts cycles by playing the commands against their sequencers, their waits and the memory."""
 
 from __future__ import annotations
 
-import itertools
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..operators.tensor import Shape
-from .loops import Box, volume
+from ..bits import index_bits
+from ..formula.stages import assign_stages
+from .geometry import OPEN_BURSTS, Geometry
+from .plan import Activity, Array, Opcode, Program, VectorUnit
 
-MEMORY_LATENCY = 30
-OPEN_BURSTS = 8
-COMMAND_CYCLES = 10
-"""About what a sequencer takes to prepare a command; a shorter one does not hide it."""
-
-_BETWEEN_COMMANDS = 2
-_START_AND_FINISH = 45
-# The event that each unit's commands end in, and how long after their last step the other units learn of it.
-_ENDS = {
-    "load": ("loaded", 7),
-    "dot": ("multiplied", 28),
-    "vector": ("gathered", 6),
-    "write": ("written", 14),
-    "host": ("resumed", 10),
-}
+# Cycles through the fixed blocks.
+_TO_FIRST_STEP = 2  # from taking a descriptor
+_TO_FIRST_ADDRESS = 4
+_BETWEEN_ADDRESSES = 2
+_LOAD_TO_COUNT = 3
+_AROUND_ARRAY = 10
+_AROUND_CHAIN = 9
+_RESULTS_QUEUED = 16
+_HOST_ANSWER = 12
+_START, _FINISH = 3, 8
 
 
 @dataclass(frozen=True)
 class Command:
+    """`cycles` is its work when nothing holds it up. A read or write is `runs` bursts of `beats` bus words."""
+
     unit: str
     job: int
     fields: Mapping[str, int]
     cycles: int
+    runs: int = 0
+    beats: int = 0
 
 
-def bus_cycles(runs: int, cycles_each: int) -> int:
-    """Short bursts are limited by how many may be open at once."""
-    return max(runs * cycles_each, (runs - 1) // OPEN_BURSTS * (MEMORY_LATENCY + cycles_each + 1))
+@dataclass(frozen=True)
+class Timing:
+    ends: list[int]  # of each job
+    activities: list[Activity]
 
 
-def transfer_cycles(box: Box, shape: Shape, row_cycles: int) -> int:
-    """For a box of a tensor. Rows run together across the axes that the box covers in full."""
-    rows = together = volume(box[:-1])
-    for axis in reversed(range(len(box))):
-        if len(box[axis]) < shape[axis] or box[axis].step > 1:
-            together = volume(box[axis + (box[axis].step > 1) : -1])
-            break
-    return bus_cycles(rows // together, together * row_cycles)
-
-
-def job_cycles(commands: Sequence[Command]) -> list[int]:
-    """For each job, the cycles from the previous job's last write to its own."""
-    free: dict[str, int] = defaultdict(int)
-    events: dict[str, list[int]] = defaultdict(lambda: [0])
-    ends: dict[int, int] = {}
-    data_arrives = 0
+def play(
+    commands: Sequence[Command],
+    programs: Mapping[str, Program],
+    geometry: Geometry,
+    array: Array | None,
+    vector: VectorUnit,
+) -> Timing:
+    player = _Player(programs, geometry, array, vector)
     for command in commands:
-        waits = (events[name[5:]][count] for name, count in command.fields.items() if name.startswith("wait_"))
-        start = max(free[command.unit], *waits, 0)
-        if command.unit == "load":
-            start = max(start, data_arrives)
-        end = start + command.cycles
-        if command.unit == "read":
-            data_arrives = start + MEMORY_LATENCY + 6
-        elif command.unit == "vector":
-            events["started"].append(start)
-        elif command.unit == "write":
-            end = free["vector"] = max(end, free["vector"])
-        free[command.unit] = max(end + _BETWEEN_COMMANDS, start + COMMAND_CYCLES // 2)
-        if command.unit in _ENDS:
-            event, delay = _ENDS[command.unit]
-            ends[command.job] = end + delay + MEMORY_LATENCY * (command.unit == "write")
-            events[event].append(ends[command.job])
-    times = [0, *(end + _START_AND_FINISH for end in ends.values())]
-    return [max(later - earlier, 0) for earlier, later in itertools.pairwise(times)]
+        player.run(command)
+    return Timing([end + _FINISH for end in player.ends.values()], player.activities)
+
+
+def _preparations(program: Program) -> Iterator[int]:
+    """For each command, the cycles that its sequencer spends on instructions."""
+    words, loops, address, cycles = program.instructions, [], 0, 0
+    while address < len(words):
+        word, address, cycles = words[address], address + 1, cycles + 1
+        if word.opcode is Opcode.ISSUE:
+            yield cycles
+            cycles = 0
+        elif word.opcode is Opcode.LOOP:
+            loops.append((address, word.value))
+        elif word.opcode is Opcode.END and loops:
+            body, repeats = loops.pop()
+            if repeats:
+                loops.append((body, repeats - 1))
+                address, cycles = body, cycles + 1
+
+
+class _Channel:
+    """One direction of the bus. A burst is open from its address until its data, or its answer, has come."""
+
+    def __init__(self) -> None:
+        self.closed = deque([0.0] * OPEN_BURSTS, OPEN_BURSTS)
+        self.address = self.data = 0.0  # when the latest burst's were sent
+
+    def send(self, earliest: float, runs: int, finish: Callable[[int], tuple[float, float]]) -> None:
+        """`finish` gives the end of a burst's data and the time that it closes. Long commands settle into a rhythm."""
+        self.address = max(self.address, earliest - _BETWEEN_ADDRESSES)
+        index, round_ago = 0, 0.0
+        while index < runs:
+            self.address = max(self.address + _BETWEEN_ADDRESSES, self.closed[0] + 1)
+            self.data, closes = finish(index)
+            self.closed.append(closes)
+            index += 1
+            if index == 2 * OPEN_BURSTS:
+                round_ago = self.data
+            elif index == 3 * OPEN_BURSTS:
+                rounds = max((runs - index) // OPEN_BURSTS - 1, 0)
+                skipped = rounds * (self.data - round_ago)
+                self.closed.extend([time + skipped for time in self.closed])
+                self.address, self.data, index = (
+                    self.address + skipped,
+                    self.data + skipped,
+                    index + rounds * OPEN_BURSTS,
+                )
+
+
+class _Player:
+    def __init__(
+        self, programs: Mapping[str, Program], geometry: Geometry, array: Array | None, vector: VectorUnit
+    ) -> None:
+        self._geometry, self._latency = geometry, geometry.memory_latency
+        self._preparations = {unit: _preparations(program) for unit, program in programs.items()}
+        self._taken: dict[str, float] = defaultdict(lambda: _START)
+        self._finished: dict[str, float] = defaultdict(float)
+        self._events: dict[str, list[float]] = defaultdict(lambda: [0.0])
+        self._reads, self._writes = _Channel(), _Channel()
+        self._read: tuple[Command, float] | None = None
+        self._vector_latency = _AROUND_CHAIN + assign_stages([vector.chain]).latency
+        self._vector_latency += bool(vector.across) * (2 + index_bits(vector.lanes))
+        self._dot_latency = _AROUND_ARRAY
+        if array:
+            self._dot_latency += sum(assign_stages([each]).latency for each in (array.product, array.requantize))
+            self._dot_latency += index_bits(array.inputs) + 2 * array.packed
+        self.ends: dict[int, int] = {}
+        self.activities: list[Activity] = []
+
+    def run(self, command: Command) -> None:
+        unit = command.unit
+        taken = max(self._taken[unit] + next(self._preparations[unit]) + 2, self._finished[unit] + 1)
+        for name, count in command.fields.items():
+            if name.startswith("wait_"):
+                taken = max(taken, self._events[name[5:]][count] + 1)
+        self._taken[unit] = taken
+        self._finished[unit] = taken + _TO_FIRST_STEP + command.cycles - 1
+        _UNITS[unit](self, command, taken + _TO_FIRST_STEP)
+
+    def _worked(self, command: Command, start: float, end: float) -> None:
+        self.activities.append(Activity(command.unit, command.job, round(start), round(end)))
+
+    def read(self, command: Command, start: float) -> None:
+        """Its load comes next, and sets the pace."""
+        self._read = command, start + _TO_FIRST_ADDRESS - _TO_FIRST_STEP
+
+    def load(self, command: Command, start: float) -> None:
+        if self._read:
+            (read, earliest), channel, self._read = self._read, self._reads, None
+            on_bus = read.beats * self._geometry.cycles_per_beat
+            each = max(command.cycles / read.runs, on_bus)
+            start = max(start, earliest + self._latency + 1)
+
+            def finish(_: int) -> tuple[float, float]:
+                end = max(channel.address + self._latency, channel.data, start - 1) + each
+                return end, end - min(each - on_bus, 4 * each / read.beats) - 1  # the queue takes its last words early
+
+            channel.send(earliest, read.runs, finish)
+            self._finished["read"], self._finished["load"] = channel.address - 2, channel.data
+        self._events["loaded"].append(self._finished["load"] + _LOAD_TO_COUNT)
+        self._worked(command, start, self._finished["load"])
+
+    def dot(self, command: Command, start: float) -> None:
+        self._events["multiplied"].append(self._finished["dot"] + self._dot_latency + command.fields["drain"])
+        self._worked(command, start, self._finished["dot"])
+
+    def vector(self, command: Command, start: float) -> None:
+        self._events["started"].append(start)
+        self._events["gathered"].append(self._finished["vector"] + 1)
+        self._worked(command, start, self._finished["vector"])
+
+    def write(self, command: Command, start: float) -> None:
+        channel, first, last = self._writes, self._events["started"][-1] - 1, self._finished["vector"]
+        on_bus = command.beats * self._geometry.cycles_per_beat
+
+        def finish(index: int) -> tuple[float, float]:
+            computed = first + (last - first) * (index + 1) / command.runs + self._vector_latency
+            end = max(computed, max(channel.address, channel.data) + on_bus)
+            return end, end + self._latency
+
+        channel.send(start + _TO_FIRST_ADDRESS - _TO_FIRST_STEP, command.runs, finish)
+        self._finished["write"] = channel.address - 2
+        self._finished["vector"] = max(last, channel.data - self._vector_latency - _RESULTS_QUEUED)
+        self._events["gathered"][-1] = self._finished["vector"] + 1
+        self._end_in("written", command, channel.closed[-1] + 1)
+        self._worked(command, first + self._vector_latency, channel.data)
+
+    def host(self, command: Command, start: float) -> None:
+        self._finished["host"] = start + _HOST_ANSWER
+        self._end_in("resumed", command, self._finished["host"] + 1)
+        self._worked(command, start, self._finished["host"])
+
+    def _end_in(self, event: str, command: Command, time: float) -> None:
+        self._events[event].append(time)
+        self.ends[command.job] = math.ceil(time)
+
+
+_UNITS = {name: getattr(_Player, name) for name in ("read", "load", "dot", "vector", "write", "host")}

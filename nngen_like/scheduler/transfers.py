@@ -16,7 +16,7 @@ from .jobs import HostJob, Source, Stored
 from .loops import Box, Level, coalesce, dense_pitches, iterations, nest_fields, volume, whole
 from .plan import Format
 from .rings import BufferUse
-from .timing import Command, bus_cycles
+from .timing import Command
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class Transfers:
             self.buffers[name] = BufferUse(name, lanes, capacity)
         return self.buffers[name]
 
-    def record(self, unit: str, fields: Mapping[str, int], cycles: int) -> None:
-        self.commands.append(Command(unit, self.job, fields, cycles))
+    def record(self, unit: str, fields: Mapping[str, int], cycles: int, runs: int = 0, beats: int = 0) -> None:
+        self.commands.append(Command(unit, self.job, fields, cycles, runs, beats))
 
     def waits(self, event: str, reads: Iterable[Span] = (), writes: Iterable[Span] = ()) -> dict[str, int]:
         """The wait fields of the next command, which ends in `event`."""
@@ -161,8 +161,8 @@ class Transfers:
     def _read(self, stored: Stored, box: Box, load: dict[str, int], cycles: int, writes: list[Span]) -> None:
         """The read does the waiting, so that data never stands on the bus for want of room."""
         bursts = self._bursts(stored, box)
-        self.record("read", bursts.fields | self.waits("loaded", [bursts.span], writes), bursts.runs)
-        self.record("load", load, max(cycles, bus_cycles(bursts.runs, bursts.beats)))
+        self.record("read", bursts.fields | self.waits("loaded", [bursts.span], writes), 0, bursts.runs, bursts.beats)
+        self.record("load", load, cycles)
 
     def write(self, stored: Stored, box: Box, vector_commands: int, tables: Iterable[Span]) -> None:
         """It waits for its data to be under way: an address announced early could block a memory's reads.
@@ -171,7 +171,7 @@ class Transfers:
         """
         bursts = self._bursts(stored, box)
         waits = self.waits("written", tables, [bursts.span]) | {"wait_started": vector_commands}
-        self.record("write", bursts.fields | waits, bus_cycles(bursts.runs, bursts.beats))
+        self.record("write", bursts.fields | waits, 0, bursts.runs, bursts.beats)
 
     def call_host(self, job: HostJob) -> None:
         *reads, result = (Span("memory", p.address, p.address + p.size) for p in (*job.operands, job.result))

@@ -73,7 +73,10 @@ class VectorCommands:
 
         fields |= nest_fields(levels) | nest_fields(window, "window_") | self._job_fields(job) | self._edges(job, loops)
         fields |= self._transfers.waits("gathered", reads=self._stage.spans(start, total) + self._table_spans)
-        self._transfers.record("vector", fields, iterations(levels) * (iterations(window) + fields["last_streamed"]))
+        scalars = fields["last_operand"] - fields["last_streamed"]
+        self._transfers.record(
+            "vector", fields, iterations(levels) * (iterations(window) + fields["last_streamed"]) + scalars
+        )
         self._count += 1
         if not fields["suspend"] and not fields["open"]:
             skipped = loops[last].start % self._geometry.word(job.result.placement.dtype)

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 
 from ..bits import ceil_div, round_up
 from ..operators.tensor import Shape
-from .geometry import Geometry
+from .geometry import COMMAND_CYCLES, Geometry
 from .jobs import Job, Operand
 from .loops import Box, dense_pitches, footprint, tile_count, volume, whole
-from .timing import COMMAND_CYCLES, transfer_cycles
 
 
 def stage_layout(job: Job, operand: Operand, loops: Box, geometry: Geometry) -> tuple[Box, int, Shape]:
@@ -26,11 +25,11 @@ def stage_size(job: Job, tile: Shape, geometry: Geometry) -> int:
 
 def smallest_stage(job: Job, geometry: Geometry) -> int:
     if job.convolution:
-        return stage_size(job, _one_row(job, geometry.word(job.result.placement.dtype)) + job.window, geometry)
-    return stage_size(job, _one_row(job, geometry.lanes_of(job)) + (1,) * len(job.window), geometry)
+        return stage_size(job, one_row(job, geometry.word(job.result.placement.dtype)) + job.window, geometry)
+    return stage_size(job, one_row(job, geometry.lanes_of(job)) + (1,) * len(job.window), geometry)
 
 
-def _one_row(job: Job, elements: int) -> Shape:
+def one_row(job: Job, elements: int) -> Shape:
     return (*(1,) * (len(job.space) - 1), min(elements, job.space[-1]))
 
 
@@ -41,7 +40,7 @@ def load_cycles(job: Job, tile: Shape, geometry: Geometry) -> int:
         if operand.source is not None:
             box = footprint(operand.indices, whole(tile))
             row = geometry.load_cycles(len(box[-1]), operand.dtype, geometry.stage_lanes)
-            total += COMMAND_CYCLES + transfer_cycles(box, operand.source.shape, row)
+            total += COMMAND_CYCLES + geometry.transfer_cycles(box, operand.source.shape, row)
     return total
 
 
@@ -51,11 +50,11 @@ def vector_cycles(job: Job, tile: Shape, geometry: Geometry) -> int:
     reads = ceil_div(math.prod(window), geometry.lanes_across(job))
     reads += sum(not operand.is_scalar for operand in job.operands[1:])
     steps = volume(space[:-1]) * ceil_div(len(space[-1]), geometry.lanes_of(job)) * reads
-    writing = transfer_cycles(space, job.space, geometry.beats(len(space[-1]), job.result.placement.dtype))
+    writing = geometry.transfer_cycles(space, job.space, geometry.beats(len(space[-1]), job.result.placement.dtype))
     return COMMAND_CYCLES + max(steps, writing)
 
 
-def tile_vector_job(job: Job, geometry: Geometry) -> Shape:
+def tile_vector_job(job: Job, geometry: Geometry, double_buffer: bool | None) -> Shape:
     """Sizes for the loops of `space` and `window`. Halve the loop that costs least, until that stops paying."""
     shape = job.space + job.window
     word = geometry.word(job.result.placement.dtype)
@@ -66,10 +65,11 @@ def tile_vector_job(job: Job, geometry: Geometry) -> Shape:
 
     tile = shape
     while smaller := min(_halvings(tile, len(job.space), word), key=cycles, default=None):
-        if 2 * stage_size(job, tile, geometry) <= geometry.stage_capacity and cycles(smaller) >= cycles(tile):
+        held = geometry.stage_capacity // stage_size(job, tile, geometry)
+        if held >= 1 if double_buffer is False else held >= 2 and cycles(smaller) >= cycles(tile):
             break
         tile = smaller
-    if stage_size(job, tile, geometry) <= geometry.stage_capacity:
+    if stage_size(job, tile, geometry) * (2 if double_buffer else 1) <= geometry.stage_capacity:
         return tile
     return _split_window(job, geometry)
 
@@ -86,7 +86,7 @@ def _split_window(job: Job, geometry: Geometry) -> Shape:
 
     Outer loops shrink first, which keeps the window's elements in order.
     """
-    row, window = _one_row(job, geometry.lanes_of(job)), list(job.window)
+    row, window = one_row(job, geometry.lanes_of(job)), list(job.window)
     for axis in range(len(window)):
         while window[axis] > 1 and 2 * stage_size(job, (*row, *window), geometry) > geometry.stage_capacity:
             window[axis] = ceil_div(window[axis], 2)

@@ -7,21 +7,15 @@ import os
 import shutil
 import subprocess
 import tempfile
-from contextlib import suppress
 from pathlib import Path
-
-import platformdirs
 
 from ..accelerator import Accelerator
 from ..errors import InputError, SimulationError
+from ..files import cache_folder, forget_oldest
 from .bench import SOURCES, bench_text, module_name
 
 _TOOLS = {"icarus": ("iverilog", "vvp"), "verilator": ("verilator", "make")}
 _KEPT = 64
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("NNGEN_LIKE_CACHE") or platformdirs.user_cache_dir("nngen_like")).resolve()
 
 
 def _tool(name: str) -> str:
@@ -55,7 +49,7 @@ def compiled(accelerator: Accelerator, simulator: str, memory_bytes: int, wavefo
         os.utime(program)
     except FileNotFoundError:
         _compile(command, sources, program)
-        _forget_oldest()
+        forget_oldest((path for each in _TOOLS for path in cache_folder().glob(f"{each}-{'?' * 32}")), _KEPT)
     return [runner, "-n", str(program)] if simulator == "icarus" else [str(program)]
 
 
@@ -69,10 +63,3 @@ def _compile(command: list[str], sources: dict[str, str], program: Path) -> None
         if done.returncode:
             raise SimulationError(f"{Path(command[0]).name} failed:\n{(done.stderr or done.stdout).strip()[-2000:]}")
         os.replace(shutil.copy(Path(work, "program"), beside), program)
-
-
-def _forget_oldest() -> None:
-    with suppress(OSError):  # another process may be doing the same
-        programs = [path for simulator in _TOOLS for path in cache_folder().glob(f"{simulator}-{'?' * 32}")]
-        for path in sorted(programs, key=lambda path: path.stat().st_mtime)[:-_KEPT]:
-            path.unlink()

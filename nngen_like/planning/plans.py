@@ -1,0 +1,114 @@
+"""The `Plan` that users hold, and its JSON."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..files import write_whole
+from ..generate import to_verilog
+from ..operators.graph_json import nodes_from_json
+from ..operators.tensor import Tensor
+from ..scheduler.plan import Activity, JobReport
+from ..summary import table
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    """`config` fixes every choice, so generating the same graph with it gives this design."""
+
+    config: dict[str, Any]
+    target: str
+    layers: tuple[JobReport, ...]
+    resources: dict[str, float]
+    workspace_bytes: int
+    memory_bytes: int
+    timeline: tuple[Activity, ...]
+    graph: dict[str, Any] = field(compare=False)  # shapes, types and knobs; no weights
+
+    @property
+    def cycles(self) -> int:
+        return sum(layer.cycles for layer in self.layers)
+
+    @property
+    def macs(self) -> int:
+        return sum(layer.macs for layer in self.layers)
+
+    @property
+    def bytes_read(self) -> int:
+        return sum(layer.bytes_read for layer in self.layers)
+
+    @property
+    def bytes_written(self) -> int:
+        return sum(layer.bytes_written for layer in self.layers)
+
+    @property
+    def multipliers(self) -> int:
+        return (self.config["array_inputs"] or 0) * (self.config["array_outputs"] or 0)
+
+    def outputs(self) -> list[Tensor]:
+        """A new copy of the graph, with no weight values."""
+        try:
+            tensors = nodes_from_json(self.graph["nodes"])
+            return [tensors[number] for number in self.graph["outputs"]]
+        except (LookupError, TypeError, AttributeError) as error:
+            raise InputError(f"the plan's graph is damaged ({error!r}); make the plan again") from None
+
+    def to_verilog(self, name: str, filename: str | PathLike[str] | None = None) -> str:
+        """The design's Verilog. It needs neither the original graph nor its weights."""
+        return to_verilog(self.outputs(), name, filename, self.config, silent=True)
+
+    def to_json(self) -> dict[str, Any]:
+        parts = {"layers": [asdict(layer) for layer in self.layers], "timeline": list(map(list, self.timeline))}
+        return {"format": FORMAT, **vars(self), **parts}
+
+    def save(self, filename: str | PathLike[str]) -> None:
+        write_whole(Path(filename), json.dumps(self.to_json()).encode())
+
+    def __repr__(self) -> str:
+        cost = ", ".join(f"{used:,g} {name}" for name, used in self.resources.items())
+        return f"<Plan: {self.cycles:,} cycles on {self.multipliers} multipliers; about {cost}>"
+
+    def __str__(self) -> str:
+        rows = [("step", "kind", "cycles", "read", "written", "bound", "tile", "layers")]
+        for step, job in enumerate(self.layers, 1):
+            counts = f"{job.cycles:,}", f"{job.bytes_read:,}", f"{job.bytes_written:,}"
+            rows.append((str(step), job.kind, *counts, job.bound, job.tiling, job.name))
+        return f"{repr(self)[1:-1]}\n{table(rows)}"
+
+
+def plan_from_json(data: Mapping[str, Any]) -> Plan:
+    parts = {
+        "config": _with_tuples(data["config"]),
+        "layers": tuple(JobReport(**_with_tuples(layer)) for layer in data["layers"]),
+        "timeline": tuple(Activity(*each) for each in data["timeline"]),
+    }
+    return Plan(**{key: value for key, value in data.items() if key != "format"} | parts)
+
+
+def _with_tuples(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _with_tuples(value) for key, value in data.items()}
+    return tuple(data) if isinstance(data, list) else data
+
+
+def load_plan(filename: str | PathLike[str]) -> Plan:
+    """A plan that `Plan.save` wrote."""
+    try:
+        data = json.loads(Path(filename).read_bytes())
+        if data["format"] == FORMAT:
+            return plan_from_json(data)
+    except OSError as error:
+        raise InputError(f"cannot read the plan {filename}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise InputError(f"{filename} is not a plan, or is damaged; make it again with ng.plan(...).save") from None
+    raise InputError(
+        f"{filename} has the format {data['format']!r}, and this version reads format {FORMAT}; upgrade nngen-like"
+    )

@@ -1,0 +1,67 @@
+"""What each job is predicted to take and to move."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from ..operators.tensor import Tensor
+from ..overrides import Override
+from .fusion import Fusion
+from .geometry import Geometry
+from .jobs import HostJob, Job
+from .plan import Activity, JobReport
+from .timing import Command, Timing
+
+_TIMELINE_STEPS = 600  # gaps too short to see at this resolution are closed
+
+
+def job_reports(
+    jobs: Sequence[Job | HostJob],
+    tilings: Sequence[tuple[str, Override]],
+    commands: Sequence[Command],
+    timing: Timing,
+    geometry: Geometry,
+    fusion: Fusion,
+    names: Mapping[Tensor, str],
+) -> tuple[JobReport, ...]:
+    work: Counter[tuple[int, str]] = Counter()
+    for command in commands:
+        work[command.job, command.unit] += command.runs * command.beats or command.cycles
+    ends = [0, *itertools.accumulate(timing.ends, max)]
+    reports = []
+    for index, (job, group, (text, schedule)) in enumerate(zip(jobs, fusion.groups, tilings, strict=True)):
+        on_bus = max(work[index, "read"], work[index, "write"]) * geometry.cycles_per_beat
+        computing = max(work[index, "dot"], work[index, "vector"] * (job.kind != "dot"))
+        reports.append(
+            JobReport(
+                name=job.name,
+                kind=job.kind,
+                operators=tuple(names[operator] for operator in group.members),
+                operands=tuple(dict.fromkeys(names[tensor] for tensor in fusion.stored_operands(group))),
+                shape=group.result.shape,
+                tiling=text,
+                schedule=schedule.given(),
+                macs=job.convolution.operator.macs if job.convolution else 0,
+                cycles=ends[index + 1] - ends[index],
+                bytes_read=work[index, "read"] * geometry.bus_bits // 8,
+                bytes_written=work[index, "write"] * geometry.bus_bits // 8,
+                bound="host" if job.kind == "host" else "compute" if computing > on_bus else "memory",
+            )
+        )
+    return tuple(reports)
+
+
+def timeline(timing: Timing) -> tuple[Activity, ...]:
+    gap = max(timing.ends) // _TIMELINE_STEPS
+    merged: list[Activity] = []
+    latest: dict[str, int] = {}
+    for now in timing.activities:
+        index = latest.get(now.unit)
+        if index is not None and merged[index].job == now.job and now.start - merged[index].end <= gap:
+            merged[index] = merged[index]._replace(end=now.end)
+        else:
+            latest[now.unit] = len(merged)
+            merged.append(now)
+    return tuple(merged)
