@@ -12,7 +12,7 @@ from .errors import InputError
 
 @dataclass(frozen=True)
 class Override:
-    """None leaves a choice to the planner. docs/tuning.md describes each."""
+    """None leaves a choice to the planner. docs/plans.md describes each."""
 
     band: tuple[int, ...] | None = None
     block: int | None = None

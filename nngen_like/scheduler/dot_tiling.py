@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ..bits import ceil_div, round_up
@@ -65,7 +66,12 @@ def tile_dot_job(job: Job, geometry: Geometry, fixed: Override) -> DotTiling | N
     if fixed.double_buffer is not False:
         steps = {part: reduction(job.convolution.operator, part, geometry.array_inputs).steps for part in parts}
         parts = [part for part in parts if 2 * steps[part] <= geometry.weight_capacity] or parts[-1:]
-    estimates = (list(_estimates(job, job.convolution, part, geometry, fixed)) for part in parts)
+
+    @functools.cache
+    def vector_costs(tile: Shape) -> tuple[int, int, int]:
+        return stage_size(job, tile, geometry), vector_cycles(job, tile, geometry), load_cycles(job, tile, geometry)
+
+    estimates = (list(_estimates(job, job.convolution, part, geometry, fixed, vector_costs)) for part in parts)
     feasible = itertools.chain.from_iterable(itertools.islice(filter(None, estimates), _REDUCTIONS_TRIED))
     return min(feasible, key=lambda estimate: estimate[0], default=(0, None))[1]
 
@@ -146,7 +152,12 @@ def _blocks(job: Job, geometry: Geometry) -> list[int]:
 
 
 def _estimates(
-    job: Job, convolution: Convolution, part: Shape, geometry: Geometry, fixed: Override
+    job: Job,
+    convolution: Convolution,
+    part: Shape,
+    geometry: Geometry,
+    fixed: Override,
+    vector_costs: Callable[[Shape], tuple[int, int, int]],
 ) -> Iterator[tuple[float, DotTiling]]:
     """Rough cycles for each tiling that fits."""
     layer = convolution.operator
@@ -174,15 +185,15 @@ def _estimates(
             tile = (*band, block, *job.window)
             if held * input_size > geometry.input_capacity or held * block > geometry.channel_capacity:
                 continue
-            if held * (staged := stage_size(job, tile, geometry)) > geometry.stage_capacity:
+            staged, one_output, operands_of_one = vector_costs(tile)
+            if held * staged > geometry.stage_capacity:
                 continue
             input_row = geometry.load_cycles(len(box[3]), convolution.input.dtype, geometry.input_lanes)
             one_input = 3 * COMMAND_CYCLES + geometry.transfer_cycles(box, convolution.input.shape, input_row)
             input_stays = parts * input_size <= geometry.input_capacity
             block_count, per_block, groups = len(sets[block]), max(sets[block]), sum(sets[block])
             per_group = max(all_pixels * max(steps, drain) + 2 * bands, bands * COMMAND_CYCLES)
-            one_output = vector_cycles(job, tile, geometry)
-            storing, other_operands = (bands * block_count * n for n in (one_output, load_cycles(job, tile, geometry)))
+            storing, other_operands = (bands * block_count * n for n in (one_output, operands_of_one))
 
             orders = (fixed.keep == "weights",) if fixed.keep else (False, True)[: 1 + (block_count > 1 and bands > 1)]
             for blocks_outside in orders:

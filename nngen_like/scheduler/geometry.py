@@ -115,11 +115,7 @@ class Geometry:
 
     def lanes_of(self, job: Job) -> int:
         """Results a cycle. It is one where neighbouring results do not come from neighbouring elements."""
-        last = len(job.space) - 1
-        in_step = (operand.moves_with(last) in ([], [(len(operand.indices) - 1, 1)]) for operand in job.operands)
-        if all(in_step) and not job.reduces_rows:
-            return min(self.vector_lanes, self.word(job.result.placement.dtype))
-        return 1
+        return min(self.vector_lanes, self.word(job.result.placement.dtype)) if job.keeps_neighbours else 1
 
     def lanes_across(self, job: Job) -> int:
         """Elements of one window that are combined in a cycle."""

@@ -95,7 +95,14 @@ class Job:
     convolution: Convolution | None
     tables: Mapping[Tensor, Table]
 
-    @property
+    @cached_property
+    def keeps_neighbours(self) -> bool:
+        """Whether neighbouring results come from neighbouring elements."""
+        last = len(self.space) - 1
+        in_step = (operand.moves_with(last) in ([], [(len(operand.indices) - 1, 1)]) for operand in self.operands)
+        return all(in_step) and not self.reduces_rows
+
+    @cached_property
     def reduces_rows(self) -> bool:
         """Whether the window's innermost loop runs along the first operand's last axis."""
         first, innermost = self.operands[0], len(self.space + self.window) - 1
