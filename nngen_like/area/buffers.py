@@ -7,6 +7,7 @@ from ..scheduler.plan import Array, Buffer, Plan
 from .cells import Cells, registers, total
 from .families import Family
 from .memories import ram
+from .programs import varies
 
 _WALKER_GATES = 30
 
@@ -37,12 +38,11 @@ def load_cells(family: Family, plan: Plan) -> Cells:
     cells += total(family.multiplexer(bus_bits // chunk, chunk) for chunk in chunks if chunk < bus_bits)
     address_bits = [index_bits(buffer.capacity) for buffer in plan.buffers]
     cells += family.multiplexer(len(plan.buffers), sum(address_bits) / len(address_bits))
-    fills = plan.programs["load"].constants.get("origin", 0) or any(
-        f.name == "origin" for f in plan.programs["load"].fields
-    )
+    # A fill that never changes is the reset value of the port's register.
+    has_fill = varies(plan, "load", "literal") or any(each.name == "held" for each in plan.buffers)
     for buffer in plan.buffers:
-        bits = buffer.lanes * buffer.element_bits
-        cells += family.multiplexer(len(buffer.formats) + bool(fills), bits) + registers(bits + buffer.lanes)
+        bits = max((format.lanes for format in buffer.formats), default=1) * buffer.element_bits
+        cells += family.multiplexer(len(buffer.formats) + has_fill, bits) + registers(bits + buffer.lanes)
         if buffer.name == "weights" and plan.array:
             cells += _weight_packer(family, buffer, plan.array)
     return cells + registers(2 * max(address_bits))
@@ -51,5 +51,5 @@ def load_cells(family: Family, plan: Plan) -> Cells:
 def _weight_packer(family: Family, buffer: Buffer, array: Array) -> Cells:
     word, chunk = array.inputs * buffer.element_bits, buffer.lanes * buffer.element_bits
     state = array.outputs + 2 * index_bits(array.inputs) + index_bits(buffer.capacity)
-    placing = family.shifter(index_bits(array.inputs), word + chunk / 2) + family.multiplexer(2, 2 * word)
-    return placing + registers(2 * word + state + array.outputs) + family.gates(2 * state)
+    placing = family.shifter(index_bits(array.inputs), (word + chunk) / 2) + family.multiplexer(2, 2 * word)
+    return placing + registers(2 * word + state + array.outputs) + family.gates(state)

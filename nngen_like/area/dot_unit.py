@@ -14,6 +14,7 @@ from .pipelines import pipeline
 
 _PACKING_GAP = 16
 _READ_LATENCY = 3
+_GATES_PER_ADDRESS_BIT = 10  # in the walker and the drain
 
 
 def array_cells(family: Family, plan: Plan, array: Array) -> Cells:
@@ -22,7 +23,7 @@ def array_cells(family: Family, plan: Plan, array: Array) -> Cells:
         x, w = (width_of(factor) + (factor.low >= 0) for factor in array.product.args)
         pair_bits = _PACKING_GAP + w + 1
         product = multiplier(family, x, pair_bits, x + pair_bits, signed=True)
-        product += family.adder(w + 1) + registers(x + 2 * product_bits)
+        product += family.adder((w + 1) * (not family.dsp.has_adder)) + registers(x + 2 * product_bits)
         if array.outputs % 2 == 0:
             products = product * (array.inputs * array.outputs // 2)
         else:  # the last filter has no partner, so its operand is narrow
@@ -33,8 +34,7 @@ def array_cells(family: Family, plan: Plan, array: Array) -> Cells:
         products = built.times(array.inputs * array.outputs)
         in_dsp = family.dsp.has_adder and array.product.kind == "multiply" and built.lane.multipliers == 1
     weight_bits = array.inputs * array.outputs * buffer_named(plan, "weights").element_bits
-    accumulator = family.adder(array.sum_bits) + family.gates(array.sum_bits) + registers(array.sum_bits)
-    lane = _adder_tree(family, array.inputs, product_bits, in_dsp) + accumulator
+    lane = _adder_tree(family, array.inputs, product_bits, in_dsp) + family.accumulator(array.sum_bits)
     return products + lane * array.outputs + registers(weight_bits * (not in_dsp))
 
 
@@ -61,7 +61,7 @@ def feed_cells(family: Family, plan: Plan, array: Array) -> Cells:
     cells += total(buffer_cells(family, each) for each in plan.buffers if each.name in array.channel_buffers)
 
     addresses = sum(index_bits(buffer_named(plan, name).capacity) for name in ("input", "weights", "stage"))
-    cells += (family.gates(5) + registers(4)) * addresses + family.gates(3 * array.inputs)
+    cells += (family.gates(_GATES_PER_ADDRESS_BIT) + registers(3)) * addresses + family.gates(3 * array.inputs)
     settings = sum(bits for name, bits in fields.items() if name.startswith("setting_"))
     cells += (family.delay(1, 2 * _READ_LATENCY + index_bits(array.inputs)) + registers(1)) * (addresses + settings)
 

@@ -12,13 +12,13 @@ from .cells import Cells, registers, total
 from .dot_unit import array_cells, feed_cells, requantizer_cells
 from .families import FAMILIES, Family
 from .memories import ram
-from .programs import loop_cells, program_cells
+from .programs import loop_cells, program_cells, varies
 from .vector_unit import chain_cells, vector_cells
 
-FIXED_COST = Cells(luts=300, flip_flops=400)
+FIXED_COST = Cells(luts=285, flip_flops=345)
 """The control registers and counters that every design has, in 7-series cells."""
 
-_BURST_CONTROL = 80  # gates, and as many registers, that count a channel's bursts and beats
+_BURST_CONTROL = 40  # gates, and as many registers, that count a channel's bursts and beats
 
 
 def estimate(plan: Plan, family: str) -> Mapping[str, float]:
@@ -47,12 +47,14 @@ def _named(family: Family, cells: Cells) -> dict[str, float]:
 def _parts(family: Family, plan: Plan) -> dict[str, Cells]:
     offset_bits = index_bits(max(region.size for region in plan.regions) * 8 // plan.config.bus_bits)
     widest = max(index_bits(buffer.capacity) for buffer in plan.buffers)
-    channel = _address_channel(family, plan)
     units = {
-        "read": (channel + ram(family, 4, plan.config.bus_bits, clocked=False), offset_bits),
+        "read": (
+            _address_channel(family, plan, "read") + ram(family, 4, plan.config.bus_bits, clocked=False),
+            offset_bits,
+        ),
         "load": (load_cells(family, plan), widest),
         "vector": (vector_cells(family, plan), index_bits(buffer_named(plan, "stage").capacity)),
-        "write": (channel + registers(plan.config.bus_bits), offset_bits),
+        "write": (_address_channel(family, plan, "write") + registers(plan.config.bus_bits), offset_bits),
         "host": (Cells(), 0),
     }
     parts = {"registers": _register_file(family, plan), "chains": chain_cells(family, plan)}
@@ -72,8 +74,9 @@ def _register_file(family: Family, plan: Plan) -> Cells:
     return fixed + registers(len(plan.regions) * bits) + family.multiplexer(1 + len(plan.regions), bits)
 
 
-def _address_channel(family: Family, plan: Plan) -> Cells:
+def _address_channel(family: Family, plan: Plan, unit: str) -> Cells:
     """It adds the global offset, a base and a run's offset, and steps from burst to burst."""
     bits = plan.config.ports.maxi_addrwidth - index_bits(plan.config.bus_bits // 8)
-    address = family.adder(3 * bits) + family.multiplexer(len(plan.regions), bits) + registers(3 * bits)
+    regions = len(plan.regions) if varies(plan, unit, "region") else 1
+    address = family.adder(2.5 * bits) + family.multiplexer(regions, bits) + registers(3 * bits)
     return address + (family.gates(1) + registers(1)) * _BURST_CONTROL

@@ -39,8 +39,9 @@ class Family:
     dsp: Dsp
     rams: tuple[RamCell, ...]
     rom_bits_per_price: int
-    lut_inputs: int
+    rom_bits_per_lut: int
     has_shift_registers: bool
+    adders_can_choose: bool  # an adder's LUTs have inputs to spare for a multiplexer
     luts_per_gate: float  # a bit of control logic
     luts_per_choice: float  # a bit of each multiplexer input after the first
 
@@ -49,6 +50,10 @@ class Family:
 
     def adder(self, bits: float) -> Cells:
         return Cells(bits)
+
+    def accumulator(self, bits: float) -> Cells:
+        """A register that is either loaded or added to."""
+        return self.adder(bits) + self.multiplexer(1 if self.adders_can_choose else 2, bits) + registers(bits)
 
     def multiplexer(self, ways: int, bits: float) -> Cells:
         return Cells(max((ways - 1) * self.luts_per_choice, ways > 1) * bits)
@@ -78,10 +83,11 @@ FAMILIES = {
             RamCell(_block_shapes(16, 1), 513, Cells(block_rams=2)),
         ),
         rom_bits_per_price=64,
-        lut_inputs=6,
+        rom_bits_per_lut=36,
         has_shift_registers=True,
+        adders_can_choose=True,
         luts_per_gate=1,
-        luts_per_choice=0.45,
+        luts_per_choice=0.5,
     ),
     "ecp5": Family(
         ("LUT", "FF", "MULT18", "BRAM18"),
@@ -91,8 +97,9 @@ FAMILIES = {
             RamCell(_block_shapes(14, 1, 2, 4, 9, 18, 36), 128, Cells(block_rams=1)),
         ),
         rom_bits_per_price=16,
-        lut_inputs=4,
+        rom_bits_per_lut=9,
         has_shift_registers=False,
+        adders_can_choose=False,
         luts_per_gate=1.5,
         luts_per_choice=1,
     ),

@@ -12,7 +12,7 @@ from .families import Family
 
 _BYTE = 9  # bits of a block RAM that share a write enable
 _PRICE_OF_A_CHOICE = 0.5
-_PRICE_OF_A_REGISTER = 2  # behind a LUT RAM, whose read is not clocked
+_PRICE_OF_EMULATION = 2  # Yosys adds it to a ROM in a block, and to a clocked read from a LUT RAM
 
 
 def ram(family: Family, depth: int, width: int, clocked: bool = True) -> Cells:
@@ -22,9 +22,8 @@ def ram(family: Family, depth: int, width: int, clocked: bool = True) -> Cells:
 
 def rom(family: Family, depth: int, width: int) -> Cells:
     """`width` counts only the bits that differ between words."""
-    columns = ceil_div(depth, 1 << family.lut_inputs)
-    in_logic = Cells(columns * width, width) + family.multiplexer(columns, width)
-    return _cheapest((depth * width / family.rom_bits_per_price, in_logic), *_mappings(family, depth, width))
+    in_logic = Cells(max(depth / family.rom_bits_per_lut, 1) * width, width)
+    return _cheapest((depth * width // family.rom_bits_per_price, in_logic), *_mappings(family, depth, width))
 
 
 def varying_bits(words: Collection[int], width: int) -> int:
@@ -51,5 +50,5 @@ def _mappings(
             choices = (folds - 1) * width + folds * (writable and folds > 1)
             needs_register = clocked and not cell.is_block
             price = (cell.price - cell.shared) * count + cell.shared * folds * width / cell_width
-            price += _PRICE_OF_A_CHOICE * choices + _PRICE_OF_A_REGISTER * needs_register
+            price += _PRICE_OF_A_CHOICE * choices + _PRICE_OF_EMULATION * (needs_register or not writable)
             yield price, cell.cells * count + family.multiplexer(folds, width) + registers(width * needs_register)

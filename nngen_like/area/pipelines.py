@@ -87,18 +87,18 @@ def _logic(family: Family, node: Expr, bits: int, table_depth: int) -> Cells:
     a, b = node.args[0], node.args[-1]
     by_constant = a.is_constant or b.is_constant
     widest = max(width_of(a), width_of(b))
-    comparison = family.gates(widest / (4 if by_constant else 1.5))
+    comparison = family.gates(widest / (5 if by_constant else 1.5))
     match node.kind:
         case "add" | "subtract":
-            return family.adder(0 if by_constant and family.dsp.has_adder else _overlap(a, b, bits))
+            return family.adder(_overlap(a, b, bits) if family.adders_can_choose else bits)
         case "multiply":
             return _product(family, a, b, bits)
         case "less" | "equal":
             return comparison
         case "select":
-            return family.multiplexer(2, bits / 2 if b.is_constant or node.args[1].is_constant else bits)
+            return family.multiplexer(2, bits / 4 if b.is_constant or node.args[1].is_constant else bits)
         case "maximum" | "minimum":
-            return comparison + family.multiplexer(2, bits / 2 if by_constant else bits)
+            return comparison + family.multiplexer(2, bits / 4 if by_constant else bits)
         case "absolute":
             return family.multiplexer(2, bits)
         case "shift_left" | "shift_right":
@@ -116,14 +116,19 @@ def _logic(family: Family, node: Expr, bits: int, table_depth: int) -> Cells:
 
 
 def _overlap(a: Expr, b: Expr, bits: int) -> int:
-    """Below an operand that was shifted left, there is nothing to add."""
-    zeros = max(x.args[1].low if x.kind == "shift_left" and x.args[1].is_constant else 0 for x in (a, b))
-    return max(bits - zeros, 0)
+    """The bits where both operands vary. The carry chain does the others alone."""
+    ends = (0 if x.is_constant else bits if x.low < 0 else width_of(x) for x in (a, b))
+    return max(min(bits, *ends) - max(_low_zeros(a), _low_zeros(b)), 0)
+
+
+def _low_zeros(x: Expr) -> int:
+    if x.is_constant:
+        return max((x.low & -x.low).bit_length() - 1, 0)
+    return x.args[1].low if x.kind == "shift_left" and x.args[1].is_constant else 0
 
 
 def _product(family: Family, a: Expr, b: Expr, bits: int) -> Cells:
     signed = a.low < 0 or b.low < 0
-    # Synthesis takes a constant's low zeros out of the product.
-    zeros = [(x.low & -x.low).bit_length() - 1 if x.is_constant else 0 for x in (a, b)]
+    zeros = _low_zeros(a), _low_zeros(b)  # synthesis takes them out of the product
     a_bits, b_bits = (width_of(x) + (signed and x.low >= 0) - low for x, low in zip((a, b), zeros, strict=True))
     return multiplier(family, a_bits, b_bits, bits - sum(zeros), signed)

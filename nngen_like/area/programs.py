@@ -6,12 +6,17 @@ import re
 from collections import defaultdict
 
 from ..bits import index_bits, unsigned_bits
-from ..scheduler.plan import Opcode, Program
+from ..scheduler.plan import Opcode, Plan, Program
 from .cells import Cells, registers, total
 from .families import Family
 from .memories import rom, varying_bits
 
 _SEQUENCER_FLAGS = 8
+
+
+def varies(plan: Plan, unit: str, name: str) -> bool:
+    """A field that does not is wired in, and the logic that it steers is gone."""
+    return unit in plan.programs and any(field.name == name for field in plan.programs[unit].fields)
 
 
 def program_cells(family: Family, program: Program) -> Cells:
@@ -25,9 +30,8 @@ def program_cells(family: Family, program: Program) -> Cells:
 
 def loop_cells(family: Family, program: Program, address_bits: int) -> Cells:
     """A counter for each loop, and for each address an adder that chooses among the loops' jumps."""
-    widths = {name: unsigned_bits(abs(value)) for name, value in program.constants.items()}
-    varying = {field.name: field.bits for field in program.fields}
-    widths |= {field.name: field.bits + field.shift for field in program.fields}
+    varying = {field.name: field.bits + field.shift for field in program.fields}
+    widths = {name: unsigned_bits(abs(value)) for name, value in program.constants.items()} | varying
     counters: dict[str, list[int]] = defaultdict(list)
     jumps: dict[str, int] = defaultdict(int)
     for name, bits in widths.items():
@@ -36,9 +40,11 @@ def loop_cells(family: Family, program: Program, address_bits: int) -> Cells:
         elif match := re.fullmatch(r"(\w*jump_\d+)_\d+", name):
             jumps[match[1]] += name in varying
     counter_bits = sum((max(levels) + 1) * len(levels) for levels in counters.values())
-    address = family.adder(address_bits) + family.multiplexer(2, address_bits) + registers(address_bits)
-    addresses = total(address + family.multiplexer(ways, address_bits) for ways in jumps.values())
-    return registers(counter_bits) + family.gates(1.5 * counter_bits) + addresses
+    addresses = total(
+        family.accumulator(address_bits) + family.multiplexer(ways, address_bits) for ways in jumps.values()
+    )
+    loaded_bits = sum(bits for name, bits in varying.items() if "count_" in name)  # a constant is a reset value
+    return registers(counter_bits) + family.gates(counter_bits / 2 + loaded_bits * 1.5) + addresses
 
 
 def _rom(family: Family, program: Program, value_bits: int) -> Cells:

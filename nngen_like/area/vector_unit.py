@@ -5,17 +5,18 @@ from __future__ import annotations
 from ..bits import index_bits, next_power_of_two
 from ..scheduler.plan import Plan, VectorUnit
 from .buffers import buffer_cells, buffer_named
-from .cells import Cells, registers, total
+from .cells import Cells, registers
 from .families import Family
 from .memories import ram
 from .pipelines import PipelineCells, pipeline
+from .programs import varies
 
 _OPERAND_LATENCY = 5
 _QUEUE_SLACK = 21  # results that the queue holds beyond those in the chain
 
 
 def chain_cells(family: Family, plan: Plan) -> Cells:
-    return _chain(family, plan).times(plan.vector.lanes)
+    return _chain(family, plan).times(_live_lanes(plan.vector))
 
 
 def vector_cells(family: Family, plan: Plan) -> Cells:
@@ -25,11 +26,16 @@ def vector_cells(family: Family, plan: Plan) -> Cells:
     cells = buffer_cells(family, stage, vector.lanes)
     cells += family.multiplexer(1 + bool(plan.array), stage.lanes * (stage.element_bits + 1) + address_bits)
     cells += family.multiplexer(vector.operands, address_bits) + family.adder(address_bits) + registers(address_bits)
-    cells += registers(bits + vector.lanes * chain.bits_of("operand_"))
-    if any(field.name == "splat" for field in plan.programs["vector"].fields):
+    cells += registers(bits + _live_lanes(vector) * chain.bits_of("operand_"))
+    if varies(plan, "vector", "splat"):
         cells += family.multiplexer(2, bits - stage.element_bits)
     cells += family.delay(chain.bits_of("setting_"), _OPERAND_LATENCY)
     return cells + _window(family, vector, stage.element_bits) + _packer(family, plan, chain.latency)
+
+
+def _live_lanes(vector: VectorUnit) -> int:
+    """Where results are wider than operands, the packer leaves the upper lanes unread."""
+    return max(format.lanes for format in vector.formats)
 
 
 def _chain(family: Family, plan: Plan) -> PipelineCells:
@@ -39,16 +45,18 @@ def _chain(family: Family, plan: Plan) -> PipelineCells:
 
 
 def _window(family: Family, vector: VectorUnit, element_bits: int) -> Cells:
-    def joining(how: str, bits: int) -> Cells:
-        return family.adder(bits) + family.gates(bits / 2)
-
     bits = vector.accumulator_bits
-    reducer = total(joining(how, bits) for how in vector.combines[1:])
+    reducer = _joining(family, bits) * (len(vector.combines) - 1)
     if any(how.startswith("arg") for how in vector.combines):
         reducer += family.gates(2 * bits) + registers(2 * bits)
     key_bits = element_bits + index_bits(vector.lanes)
-    trees = total(joining(how, key_bits) + family.gates(key_bits) + registers(2 * key_bits) for how in vector.across)
-    return reducer * vector.lanes + trees * (vector.lanes - 1)
+    branch = _joining(family, key_bits) + family.gates(key_bits) + registers(2 * key_bits)
+    return reducer * _live_lanes(vector) + branch * (len(vector.across) * (vector.lanes - 1))
+
+
+def _joining(family: Family, bits: int) -> Cells:
+    """A sum or an extreme of two values."""
+    return family.adder(bits) + family.gates(bits / 2)
 
 
 def _packer(family: Family, plan: Plan, chain_latency: int) -> Cells:
