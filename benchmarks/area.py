@@ -120,7 +120,7 @@ def main() -> None:
         design = generate(outputs, "core", config)
         estimated, array = estimate(design.plan, arguments.family), design.plan.array
         counted = synthesize(design.accelerator.verilog, "core", arguments.family, route=False).resources
-        shape = f"{array.inputs} × {array.outputs}" if array else "none"
+        shape = f"{array.inputs} x {array.outputs}" if array else "none"
         cells = " | ".join(_beside(estimated[each], counted[each]) for each in resources)
         print(f"| `{name}` | {shape} | {design.plan.config.bus_bits} | {cells} |", flush=True)
 
