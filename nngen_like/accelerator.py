@@ -50,6 +50,7 @@ class Accelerator:
     macs: int
     predicted_cycles: int
     host_calls: tuple[HostCall, ...]  # in the order that they come
+    step_writes: tuple[int, ...] = ()  # the bytes that each step writes; 0 for the host's
 
     def to_json(self) -> dict[str, Any]:
         """Everything but the Verilog text."""
@@ -62,6 +63,7 @@ class Accelerator:
             "inputs": tuple(map(_placement, data["inputs"])),
             "outputs": tuple(map(_placement, data["outputs"])),
             "steps": tuple(data["steps"]),
+            "step_writes": tuple(data.get("step_writes", ())),
             "host_calls": tuple(
                 HostCall(call["opcode"], tuple(map(_placement, call["operands"])), _placement(call["result"]))
                 for call in data["host_calls"]

@@ -48,6 +48,7 @@ class Design:
             scratch_address=plan.regions[0].address,
             address_space=plan.address_space,
             steps=tuple(job.name for job in plan.jobs),
+            step_writes=tuple(job.bytes_written for job in plan.jobs),
             multipliers=plan.multipliers,
             macs=plan.macs,
             predicted_cycles=plan.predicted_cycles,

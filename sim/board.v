@@ -15,6 +15,8 @@
 //   quiet 0 0     fails if a burst is open
 //   cycles 0 0    prints the cycle count
 //   end 0 0       prints PASS
+//
+// With +progress, it also prints the cycle count now and then, and when a write burst or register write is answered.
 module BENCH_board (input wire clk);
   localparam BUS_BITS = `BUS_BITS, BEAT = BUS_BITS / 8, WORDS = `MEMORY_WORDS, WIDTH = `REGISTER_BITS;
   localparam PROGRESS_CYCLES = 2048;
@@ -94,6 +96,18 @@ module BENCH_board (input wire clk);
     end
   end
 
+  // Answers come in the order of their addresses, and the design has far fewer bursts open than this.
+  reg [7:0] open_lengths [0:255];
+  reg [7:0] addressed = 0, answered = 0;
+  always @(posedge clk)
+    if (!reset) begin
+      if (awvalid && awready) begin
+        open_lengths[addressed] <= awlen;
+        addressed <= addressed + 1;
+      end
+      if (bvalid && bready) answered <= answered + 1;
+    end
+
   task ask(input [63:0] register);
     begin
       host_address <= register * (WIDTH / 8);
@@ -158,6 +172,8 @@ module BENCH_board (input wire clk);
         $display("progress %0d", cycles);
         $fflush;
       end
+      if (shows_progress && bvalid && bready) $display("stored %0d %0d", cycles, open_lengths[answered] + 9'd1);
+      if (shows_progress && host_bvalid) $display("wrote %0d %0d", cycles, a);
       if (host_awready) host_awvalid <= 0;
       if (host_wready) host_wvalid <= 0;
       if (host_arready) host_arvalid <= 0;

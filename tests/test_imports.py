@@ -23,6 +23,7 @@ SHARED = {
         "files",
         "formula",
         "grid",
+        "names",
         "placement",
         "registers",
     )
@@ -53,6 +54,7 @@ FACADES = {
     "planning",
     "quantization",
     "register_names",
+    "report",
     "simulation",
     "summary",
     "verify",

@@ -27,8 +27,10 @@ def check_destination(folder: Path) -> None:
         raise InputError(f"a build replaces the folder {folder}, which is the current one; run it from outside")
 
 
-def write_bundle(folder: Path, bundle: Bundle, sample: Mapping[str, np.ndarray]) -> None:
-    """The bundle's test bench runs `sample`."""
+def write_bundle(
+    folder: Path, bundle: Bundle, sample: Mapping[str, np.ndarray], report: Mapping[str, bytes] | None = None
+) -> None:
+    """The bundle's test bench runs `sample`. `report` has more files, by name."""
     check_destination(folder)
     inputs = bundle.encode(bundle.ends.before(sample))
     expected = bundle.run_integer_model(inputs)
@@ -41,7 +43,7 @@ def write_bundle(folder: Path, bundle: Bundle, sample: Mapping[str, np.ndarray])
         with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
             fresh = Path(scratch, "new")
             fresh.mkdir()
-            for name, data in bundle_files(bundle).items():
+            for name, data in {**bundle_files(bundle), **(report or {})}.items():
                 (fresh / name).write_bytes(data)
             write_testbench(fresh, bundle.accelerator, bundle.parameters, inputs, expected, host_values)
             _replace(target, fresh, old=Path(scratch, "old"))

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from ..errors import InputError, SimulationError
+from ..names import printable
 from . import build, check, demo, run, synth
-from .summary import printable
 
 _COMMANDS = {"check": check, "build": build, "run": run, "synth": synth, "demo": demo}
 _FAILED, _REFUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141

@@ -10,8 +10,11 @@ from pathlib import Path
 from ..boundary import first_sample
 from ..build_bundle import check_destination, compile_model, module_name, noise_samples, verify_import, write_bundle
 from ..onnx_import import import_model
+from ..planning import plan
 from ..quantize import assign_types, needs_calibration
+from ..report import report_files
 from ..runtime import Preparation, holds_images, load_samples
+from .layers import describe_plan
 from .options import (
     DATA_FORMS,
     add_image_arguments,
@@ -70,8 +73,10 @@ def execute(arguments: argparse.Namespace) -> None:
         "dsp_packing": arguments.dsp_packing,
     }
     bundle, errors = compile_model(model, samples, module_name(arguments.model), config)
-    write_bundle(arguments.output, dataclasses.replace(bundle, preparation=preparation), sample)
-    print(describe_errors(errors), describe_bundle(bundle, arguments.output), sep="\n\n")
+    design = plan(bundle.graph_outputs, config, cache=False)
+    report = report_files(design, bundle, errors)
+    write_bundle(arguments.output, dataclasses.replace(bundle, preparation=preparation), sample, report)
+    print(describe_errors(errors), describe_plan(design), describe_bundle(bundle, arguments.output), sep="\n\n")
     if data is None and not is_fully_quantized:  # last, where it will be seen
         warnings.warn(
             "NOT CALIBRATED. The ranges come from random noise, so results on real data will be poor. "

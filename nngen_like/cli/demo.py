@@ -11,8 +11,11 @@ from ..boundary import first_sample
 from ..build_bundle import check_destination, compile_model, module_name, write_bundle
 from ..demo import MODEL, load_digits
 from ..onnx_import import import_model, load_model
+from ..planning import plan
+from ..report import report_files
 from ..runtime import open_bundle, run_bundle
 from .build import BUS_BITS, MULTIPLIERS
+from .layers import report_measured_cycles
 from .summary import describe_bundle, describe_run
 
 _SHADES = np.array(list(" .+#"))
@@ -31,12 +34,14 @@ def execute(arguments: argparse.Namespace) -> None:
     model = import_model(load_model(MODEL))
     (port,) = model.inputs
     config = {"multipliers": MULTIPLIERS, "maxi_datawidth": BUS_BITS}
-    bundle, _ = compile_model(model, {port.name: calibration}, module_name(MODEL), config)
-    write_bundle(arguments.output, bundle, first_sample({port.name: images}, [port]))
+    bundle, errors = compile_model(model, {port.name: calibration}, module_name(MODEL), config)
+    report = report_files(plan(bundle.graph_outputs, config, cache=False), bundle, errors)
+    write_bundle(arguments.output, bundle, first_sample({port.name: images}, [port]), report)
     print(describe_bundle(bundle, arguments.output))
 
     print(f"\nSimulating the Verilog on {len(images)} digits that training never saw.\n", flush=True)
     results = run_bundle(open_bundle(arguments.output), {port.name: images}, "icarus")
+    print(report_measured_cycles(arguments.output, results.step_cycles, "icarus"), end="\n\n")
     (probabilities,) = results.outputs.values()
     cards = [_card(*each) for each in zip(images[:, 0], probabilities, labels, strict=True)]
     print("\n".join("".join(f"{cell:16}" for cell in row).rstrip() for row in zip(*cards, strict=True)))

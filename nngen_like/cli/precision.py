@@ -7,11 +7,10 @@ import shlex
 from collections.abc import Callable, Sequence
 
 from ..dtypes import DType, int4, int8, int16
-from ..quantize import LayerError, TypeChoice
-from .summary import NAME_WIDTH, short_name
+from ..names import NAME_WIDTH, short_name
+from ..quantize import EXACT_DB, LayerError, TypeChoice
 
 _GOOD_DB = 35.0  # a layer at or above this loses no more than int8 usually does
-_EXACT_DB = 120.0  # beyond this, the error is float32's
 _MOST_HINTS = 3
 
 
@@ -54,7 +53,7 @@ def describe_errors(errors: Sequence[LayerError]) -> str:
     ]
     for each in layers:
         types = str(each.dtype), str(each.weight_type or "")
-        figures = ("exact" if figure > _EXACT_DB else f"{figure:.1f}" for figure in (each.own_db, each.snr_db))
+        figures = ("exact" if figure > EXACT_DB else f"{figure:.1f}" for figure in (each.own_db, each.snr_db))
         lines.append(_row(short_name(each.name or ""), each.operator, "x".join(map(str, each.shape)), *types, *figures))
     weakest = sorted((each for each in layers if each.own_db < _GOOD_DB and _flag(each)), key=lambda each: each.own_db)
     if weakest:

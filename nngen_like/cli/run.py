@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
+from ..names import printable
 from ..runtime import BACKENDS, Bundle, holds_images, load_samples, open_bundle, run_bundle, run_floats, save_results
 from ..runtime.labels import class_count, load_labels, predictions
+from .layers import report_measured_cycles
 from .options import DATA_FORMS, add_image_arguments, describe_preparation, preparation_from
-from .summary import describe_run, describe_top1, printable
+from .summary import describe_run, describe_top1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +54,8 @@ def execute(arguments: argparse.Namespace) -> None:
     labels = None if arguments.labels is None else _labels(arguments, bundle, samples)
 
     results = run_bundle(bundle, samples, arguments.backend)
+    if results.cycles:
+        print(report_measured_cycles(arguments.bundle, results.step_cycles, arguments.backend))
     print(describe_run(results, arguments.backend))
     if output is not None:
         save_results(output, results.outputs)

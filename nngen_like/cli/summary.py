@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from ..boundary import Value
+from ..names import NAME_WIDTH, printable, short_name
 from ..onnx_import import Fate
+from ..report import REPORT_FILE
 from ..runtime import Bundle, Results
 from ..runtime.manifest import verilog_file
 
-NAME_WIDTH = 44
 _MOST_NODES_TO_NAME = 4
 
 
@@ -27,6 +28,7 @@ def describe_bundle(bundle: Bundle, folder: Path) -> str:
         "Memory": f"{accelerator.address_space:,} bytes, of which {len(bundle.parameters):,} are parameters",
         "Predicted": f"{accelerator.predicted_cycles:,} cycles for {accelerator.macs:,} MACs ({busy:.0%} of peak)",
         "On the host": _describe_host(bundle),
+        "Report": str(folder / REPORT_FILE),
         "Test bench": f"cd {shlex.quote(str(folder))} && iverilog -o testbench testbench.v {verilog} && vvp testbench",
     }
     return "\n".join([f"Wrote the bundle {folder}:", *(f"  {key:12} {text}" for key, text in rows.items() if text)])
@@ -71,14 +73,3 @@ def describe_run(results: Results, backend: str) -> str:
         return f"Ran {samples} on the integer model."
     cycles = " to ".join(f"{count:,}" for count in sorted({min(results.cycles), max(results.cycles)}))
     return f"Ran {samples} in {backend.title()}, at {cycles} cycles each. The RTL equals the integer model bit for bit."
-
-
-def printable(text: str) -> str:
-    """A name from a file must not reach the terminal as an escape sequence."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def short_name(name: str) -> str:
-    """Exporters make names of hundreds of characters; both ends help to tell them apart."""
-    name, half = printable(name), (NAME_WIDTH - 2) // 2
-    return name if len(name) <= NAME_WIDTH else f"{name[:half]}..{name[-half:]}"

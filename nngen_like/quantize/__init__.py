@@ -4,9 +4,10 @@ from .driver import Quantized, needs_calibration, quantize_graph
 from .float_model import evaluate_floats, trace_floats
 from .outliers import without_wild_samples
 from .precision import TypeChoice, assign_types
-from .report import LayerError, measure_errors
+from .report import EXACT_DB, LayerError, measure_errors
 
 __all__ = [
+    "EXACT_DB",
     "LayerError",
     "Quantized",
     "TypeChoice",

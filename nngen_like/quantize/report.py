@@ -21,6 +21,8 @@ from .rules import data_of
 # The figures steady long before the ranges do, so a large model is measured on few samples.
 _MOST_SAMPLES, _FEWEST_SAMPLES, _MACS_TO_SPEND = 32, 4, 8e9
 
+EXACT_DB = 120.0  # beyond this, the error is float32's
+
 
 @dataclass(frozen=True)
 class LayerError:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from ..errors import InputError, SimulationError
 from ..operators.graph import externs
-from ..sim import run_samples
+from ..sim import Run, run_samples
 from .bundle import Bundle
 from .data import checked_samples
 
@@ -21,11 +21,12 @@ _ELEMENTS_AT_ONCE = 1 << 23  # of the inputs, so that memory does not grow with 
 
 @dataclass(frozen=True)
 class Results:
-    """`outputs` go by the model's names. A simulator gives the `cycles` of each sample."""
+    """`outputs` go by the model's names. A simulator gives the `cycles` of each sample, and the first's by step."""
 
     count: int
     outputs: dict[str, np.ndarray]
     cycles: tuple[int, ...] = ()
+    step_cycles: tuple[int, ...] = ()
 
 
 def run_bundle(bundle: Bundle, samples: Mapping[str, np.ndarray], backend: str = "model") -> Results:
@@ -36,14 +37,17 @@ def run_bundle(bundle: Bundle, samples: Mapping[str, np.ndarray], backend: str =
     count, step = ends.count(samples), max(_ELEMENTS_AT_ONCE // sum(math.prod(each.shape) for each in ends.inputs), 1)
     results: list[dict[str, np.ndarray]] = []
     cycles: list[int] = []
+    step_cycles: tuple[int, ...] = ()
     for start in tqdm(range(0, count, step), unit="batch", leave=False, disable=True if count <= step else None):
         values = ends.before(ends.select(samples, start, start + step))
         inputs = bundle.encode(values)
         outputs = bundle.run_integer_model(inputs)
         if backend != "model":
-            cycles += _simulate(bundle, inputs, outputs, backend, start)
+            runs = _simulate(bundle, inputs, outputs, backend, start)
+            cycles += [run.cycles for run in runs]
+            step_cycles = step_cycles or runs[0].step_cycles
         results += [{name: run[name] for name in ends.results} for run in ends.after(values | bundle.decode(outputs))]
-    return Results(count, ends.join(results), tuple(cycles))
+    return Results(count, ends.join(results), tuple(cycles), step_cycles)
 
 
 def run_floats(bundle: Bundle, samples: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -57,15 +61,15 @@ def run_floats(bundle: Bundle, samples: Mapping[str, np.ndarray]) -> dict[str, n
 
 def _simulate(
     bundle: Bundle, inputs: Sequence[np.ndarray], expected: Sequence[np.ndarray], simulator: str, start: int
-) -> list[int]:
-    """The cycles of each sample. `start` is the number of the first."""
+) -> list[Run]:
+    """A run for each sample. `start` is the number of the first."""
     count = len(inputs[0]) // bundle.graph_inputs[0].shape[0]
     one_by_one = [list(sample) for sample in zip(*(np.split(each, count) for each in inputs), strict=True)]
     host = [call.on_host for call in externs(bundle.graph_outputs)]
     runs = run_samples(bundle.accelerator, bundle.parameters, one_by_one, simulator, host=host)
     simulated = [np.concatenate(output) for output in zip(*(run.outputs for run in runs), strict=True)]
     _compare(bundle, simulated, expected, start)
-    return [run.cycles for run in runs]
+    return runs
 
 
 def _compare(bundle: Bundle, simulated: Sequence[np.ndarray], expected: Sequence[np.ndarray], start: int) -> None:

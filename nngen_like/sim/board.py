@@ -19,6 +19,7 @@ from ..errors import InputError, SimulationError
 from ..placement import Placement
 from .script import Conditions, Script
 from .simulators import compiled
+from .step_clock import StepClock
 
 
 class Board(Script):
@@ -29,6 +30,7 @@ class Board(Script):
         assert process.stdin is not None and process.stdout is not None
         self._commands, self._answers = process.stdin, process.stdout
         self.on_progress: Callable[[int], object] = lambda cycles: None
+        self.clock = StepClock(accelerator)
 
     def _write(self, text: str) -> None:
         with suppress(BrokenPipeError):  # the next answer says why the simulator stopped
@@ -44,6 +46,10 @@ class Board(Script):
                 return rest
             if first == "progress":
                 self.on_progress(int(rest))
+            elif first == "stored":
+                self.clock.stored(*map(int, rest.split()))
+            elif first == "wrote":
+                self.clock.wrote(*map(int, rest.split()))
             elif first == "FAIL:":
                 raise SimulationError(self._explained(rest))
             else:

@@ -21,6 +21,7 @@ from .script import Conditions, Script
 class Run(NamedTuple):
     outputs: list[np.ndarray]
     cycles: int
+    step_cycles: tuple[int, ...]
 
 
 def run_samples(
@@ -59,7 +60,8 @@ def run_samples(
                 board.answer_call(call, function(*map(board.read_tensor, call.operands)))
             board.finish()
             cycles = int(board.answer("cycles"))
-            runs.append(Run([board.read_tensor(output) for output in accelerator.outputs], cycles))
+            outputs = [board.read_tensor(output) for output in accelerator.outputs]
+            runs.append(Run(outputs, cycles, board.clock.step_cycles(cycles)))
             board.on_progress(0)
     return runs
 
