@@ -62,7 +62,7 @@ def parser(tmp_path_factory):
 def test_the_ports_are_the_verilogs_and_each_is_in_one_interface(config, parser):
     component = packaged(config)
     text = Path("core_v1_0/hdl/core.v").read_text()
-    head = text[text.index("module core\n") :].partition(";")[0]
+    head = text[text.index("module core (") :].partition(";")[0]
     (module,) = parser.parse(f"{head}; endmodule").description.definitions
     in_verilog = [
         (port.name, "out" if isinstance(port, Output) else "in", port.width.msb.value if port.width else None)

@@ -58,7 +58,7 @@ def test_synthesis_makes_no_latch_and_puts_buffers_in_block_ram(tmp_path):
 
 def test_ports_are_nngens_in_order(tmp_path):
     text = ng.to_verilog(residual_network(), "core", config={"maxi_datawidth": 64}, silent=True)
-    header = text[text.index("module core\n") :].split(");")[0] + "); endmodule"
+    header = text[text.index("module core (") :].split(");")[0] + "); endmodule"
     (top,) = VerilogParser(outputdir=str(tmp_path), debug=False).parse(header).description.definitions
     ports = [port.first for port in top.portlist.ports]
     found = [
