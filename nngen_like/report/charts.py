@@ -110,7 +110,10 @@ def _scatter(axes: Axes, points: Sequence[_Point]) -> None:
         sizes = [(25 + 110 * point.share / largest) * (1 if has_products else 0.7) for point in group]
         places = [point.intensity for point in group], [point.speed for point in group]
         axes.scatter(*places, sizes, alpha=0.8, edgecolors="white", linewidths=0.6, **style)
-        axes.scatter([], [], 35, label=f"{bound}-bound" + ", no MACs" * (not has_products), **style)
+    for bound in sorted({point.bound for point in points}):
+        axes.scatter([], [], 35, BOUND_COLOURS[bound], label=f"{bound}-bound")
+    if not all(point.has_products for point in points):
+        axes.scatter([], [], 25, "#767676", marker="D", label="no MACs: results counted")
 
 
 def _number(axes: Axes, points: Sequence[_Point]) -> None:
