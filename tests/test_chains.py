@@ -146,3 +146,10 @@ def test_coded_weights_use_no_dsp_block(convolution, weight_type, blocks, tmp_pa
     kinds = [cell["type"] for cell in cells.values()]
     assert kinds.count("DSP48E1") == blocks
     assert "$mul" not in kinds
+
+
+def test_chains_that_fold_to_one_formula_may_hold_different_numbers():
+    x = ng.constant([-3, 4], ng.int8)
+    kept = ng.relu(x)
+    run = ng.simulate([ng.where(ng.leaky_relu(x, 3, 2), kept, kept), ng.relu(x)], check=False)
+    assert [each.tolist() for each in run.outputs] == [[0, 4], [0, 4]]

@@ -27,7 +27,7 @@ class SharedFormula:
 
     def __init__(self, name: str) -> None:
         self._prefix = f"setting_{name}"
-        self._variants: dict[Expr, dict[int, _Use]] = {}
+        self._variants: dict[tuple[Expr, int], dict[int, _Use]] = {}
 
     def add(self, job: int, build: Build, operands: Mapping[str, Range]) -> None:
         numbers: list[int] = []
@@ -37,7 +37,7 @@ class SharedFormula:
             return port(f"number {len(numbers)}", *_ANYTHING)
 
         skeleton = build({name: port(name, *_ANYTHING) for name in operands}, number)
-        self._variants.setdefault(skeleton, {})[job] = _Use(build, operands, tuple(numbers))
+        self._variants.setdefault((skeleton, len(numbers)), {})[job] = _Use(build, operands, tuple(numbers))
 
     def circuit(self, given: Mapping[str, Expr] | None = None) -> Expr:
         """The merged formula. Operands are ports, unless `given` has a formula for them."""

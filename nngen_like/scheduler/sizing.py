@@ -72,10 +72,9 @@ def _vector_lanes(jobs: Sequence[Job], bus: Geometry) -> int:
 
 def _shape_array(layers: Sequence[conv2d], geometry: Geometry, config: Config) -> Geometry:
     """The smallest array within the budget that is nearly as fast as the fastest."""
-    examples: dict[tuple, conv2d] = {}
-    kinds = Counter(examples.setdefault(_kind(layer), layer) for layer in layers)
+    kinds = layer_kinds(layers)
     candidates = [
-        (sum(n * _layer_cycles(kind, shape) for kind, n in kinds.items()), shape)
+        (sum(n * layer_cycles(kind, shape) for kind, n in kinds.items()), shape)
         for shape in _array_shapes(layers, geometry, config)
     ]
     if not candidates:
@@ -112,12 +111,18 @@ def _area(shape: Geometry) -> int:
     return shape.array_inputs * columns + 6 * shape.requantizers + shape.input_lanes + shape.array_outputs
 
 
+def layer_kinds(layers: Sequence[conv2d]) -> Counter[conv2d]:
+    """One layer of each kind, and how many there are of it."""
+    examples: dict[tuple, conv2d] = {}
+    return Counter(examples.setdefault(_kind(layer), layer) for layer in layers)
+
+
 def _kind(layer: conv2d) -> tuple:
     """Layers of one kind take the same time."""
     return type(layer), layer.image_shape, layer.filter_shape, layer.filter.dtype, layer.groups, layer.window.span
 
 
-def _layer_cycles(layer: conv2d, shape: Geometry) -> int:
+def layer_cycles(layer: conv2d, shape: Geometry) -> int:
     (filters, rows, columns, channels), window = layer.filter_shape, layer.filter_shape[1:]
     steps, together = reduction(layer, window, shape.array_inputs).steps, shape.groups_at_once(layer, window)
     width, among = (
