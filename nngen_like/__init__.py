@@ -29,3 +29,4 @@ from .planning import Plan, check_support, load_plan, plan
 from .quantization import quantize  # after the package of that name is imported, so the function wins
 from .register_names import *  # noqa: F403
 from .simulation import simulate
+from .tuning import tune

@@ -39,6 +39,7 @@ MAY_IMPORT = {
     "verilog": {"scheduler", "veriloggen", "pyverilog"},
     "area": {"scheduler"},
     "synthesis": set(),
+    "boards": {"synthesis"},
     "sim": {"veriloggen"},
     "runtime": {"operators", "host", "sim"},
 } | {part: set() for part in SHARED}
@@ -57,6 +58,7 @@ FACADES = {
     "report",
     "simulation",
     "summary",
+    "tuning",
     "verify",
 }
 """These join the stages."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from ..generate import export_ndarray, generate
 from ..onnx_import import FloatModel
+from ..operators.tensor import Tensor
 from ..quantize import LayerError, measure_errors, needs_calibration, quantize_graph, without_wild_samples
 from ..runtime import Bundle, Connection
 
@@ -22,9 +23,15 @@ def module_name(model: Path) -> str:
 
 
 def compile_model(
-    model: FloatModel, samples: Mapping[str, np.ndarray], name: str, config: Mapping[str, Any]
+    model: FloatModel,
+    samples: Mapping[str, np.ndarray],
+    name: str,
+    config: Mapping[str, Any] | Callable[[list[Tensor]], Mapping[str, Any]],
 ) -> tuple[Bundle, list[LayerError]]:
-    """The bundle, and the error of each layer on the first of the calibration samples."""
+    """The bundle, and the error of each layer on the first of the calibration samples.
+
+    `config` may be a function of the integer graph's outputs.
+    """
     floats, feeds = model.output_tensors, model.feeds(samples)
     if needs_calibration(floats):
         feeds = dict(without_wild_samples(feeds))
@@ -32,7 +39,7 @@ def compile_model(
     errors = measure_errors(floats, quantized, feeds)
 
     outputs = [quantized.integer[tensor] for tensor in floats]
-    accelerator = generate(outputs, name, dict(config)).accelerator
+    accelerator = generate(outputs, name, config(outputs) if callable(config) else config).accelerator
     by_name = {tensor.name: tensor for tensor in model.inputs.values()}
     inputs = [by_name[placement.name] for placement in accelerator.inputs]
     bundle = Bundle(

@@ -12,9 +12,9 @@ from importlib.metadata import version
 
 from ..errors import InputError, SimulationError
 from ..names import printable
-from . import build, check, demo, run, synth
+from . import build, check, demo, run, synth, tune
 
-_COMMANDS = {"check": check, "build": build, "run": run, "synth": synth, "demo": demo}
+_COMMANDS = {"check": check, "build": build, "tune": tune, "run": run, "synth": synth, "demo": demo}
 _FAILED, _REFUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from ..boundary import first_sample
 from ..build_bundle import check_destination, compile_model, module_name, noise_samples, verify_import, write_bundle
 from ..onnx_import import import_model
-from ..planning import plan
 from ..quantize import assign_types, needs_calibration
 from ..report import report_files
 from ..runtime import Preparation, holds_images, load_samples
+from .design import MULTIPLIERS, DesignChoice, add_design_arguments
 from .layers import describe_plan
 from .options import (
     DATA_FORMS,
@@ -26,7 +26,6 @@ from .options import (
 from .precision import add_type_arguments, describe_errors
 from .summary import describe_bundle
 
-MULTIPLIERS, BUS_BITS = 64, 64
 _NOISE_SAMPLES = 16
 
 
@@ -34,19 +33,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the bundle's folder")
     parser.add_argument("--calibrate", type=Path, metavar="DATA", help=f"about 100 real inputs: {DATA_FORMS}")
-    parser.add_argument(
-        "--multipliers", type=int, default=MULTIPLIERS, metavar="N", help="products a cycle (default: %(default)s)"
-    )
-    parser.add_argument(
-        "--bus-bits", type=int, default=BUS_BITS, metavar="N", help="AXI data width, 32 to 512 (default: %(default)s)"
-    )
+    add_design_arguments(parser, f"{MULTIPLIERS}, or the most that fit the board")
+    parser.add_argument("--plan", type=Path, metavar="FILE", help="build this saved design, such as one from 'tune'")
     add_type_arguments(parser)
     add_image_arguments(parser, "The bundle remembers these for 'run'.")
-    parser.add_argument("--dsp-packing", action="store_true", help="two int8 products in each Xilinx DSP48")
 
 
 def execute(arguments: argparse.Namespace) -> None:
     check_destination(arguments.output)
+    choice = DesignChoice(arguments)
     original = read_model(arguments)
     model = import_model(original, host=arguments.host, host_ends=True)
     assign_types(model.output_tensors, arguments.activation_type, arguments.weight_type)
@@ -67,16 +62,14 @@ def execute(arguments: argparse.Namespace) -> None:
         if arguments.activation_type or arguments.weight_type:
             warnings.warn("the file's own types are kept; for others, build the float model", stacklevel=1)
 
-    config = {
-        "multipliers": arguments.multipliers,
-        "maxi_datawidth": arguments.bus_bits,
-        "dsp_packing": arguments.dsp_packing,
-    }
-    bundle, errors = compile_model(model, samples, module_name(arguments.model), config)
-    design = plan(bundle.graph_outputs, config, cache=False)
-    report = report_files(design, bundle, errors)
+    bundle, errors = compile_model(model, samples, module_name(arguments.model), choice.config_for)
+    design = choice.plan
+    on_board = (choice.board.name, choice.board.resources) if choice.board else ("", {})
+    report = report_files(design, bundle, errors, *on_board)
     write_bundle(arguments.output, dataclasses.replace(bundle, preparation=preparation), sample, report)
-    print(describe_errors(errors), describe_plan(design), describe_bundle(bundle, arguments.output), sep="\n\n")
+    print(
+        describe_errors(errors), describe_plan(design, *on_board), describe_bundle(bundle, arguments.output), sep="\n\n"
+    )
     if data is None and not is_fully_quantized:  # last, where it will be seen
         warnings.warn(
             "NOT CALIBRATED. The ranges come from random noise, so results on real data will be poor. "

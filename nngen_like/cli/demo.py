@@ -14,7 +14,7 @@ from ..onnx_import import import_model, load_model
 from ..planning import plan
 from ..report import report_files
 from ..runtime import open_bundle, run_bundle
-from .build import BUS_BITS, MULTIPLIERS
+from .design import BUS_BITS, MULTIPLIERS
 from .layers import report_measured_cycles
 from .summary import describe_bundle, describe_run
 

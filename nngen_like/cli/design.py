@@ -1,0 +1,98 @@
+"""The flags that choose a design: a size, a board to search, or a saved plan."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+from ..boards import Board, board_names, load_board
+from ..config import parse_config
+from ..errors import InputError
+from ..operators.graph import walk
+from ..operators.tensor import Tensor
+from ..planning import Plan, load_plan, plan
+from ..planning.search import check_against, shortfall
+from .summary import printable
+
+MULTIPLIERS, BUS_BITS = 64, 64
+
+
+def add_design_arguments(parser: argparse.ArgumentParser, usual_multipliers: str) -> None:
+    group = parser.add_argument_group("the design", "A search keeps to the other flags of this group.")
+    group.add_argument("--board", metavar="NAME|FILE", help=f"search for it: {', '.join(board_names())} or a TOML file")
+    group.add_argument(
+        "--multipliers", type=int, metavar="N", help=f"the most products a cycle (default: {usual_multipliers})"
+    )
+    group.add_argument(
+        "--bus-bits", type=int, metavar="N", help=f"AXI data width, 32 to 512 (default: {BUS_BITS}, or the search's)"
+    )
+    group.add_argument(
+        "--dsp-packing",
+        action=argparse.BooleanOptionalAction,
+        help="two int8 products in each Xilinx DSP48 (default: only for a board that has them)",
+    )
+
+
+def design_options(arguments: argparse.Namespace) -> tuple[dict[str, Any], Board | None]:
+    """The config keys that the flags set, and the board."""
+    flags = {
+        "multipliers": arguments.multipliers,
+        "maxi_datawidth": arguments.bus_bits,
+        "dsp_packing": arguments.dsp_packing,
+    }
+    options = {key: value for key, value in flags.items() if value is not None}
+    if arguments.board is None:
+        return {"maxi_datawidth": BUS_BITS} | options, None
+    parse_config(options)
+    check_against(board := load_board(arguments.board), options)
+    return options, board
+
+
+def describe_headroom(board: Board) -> str:
+    return ", ".join(f"{percent:g}% of {name}" for name, percent in board.headroom.items())
+
+
+class DesignChoice:
+    """Checks `build`'s flags at once, and chooses when the integer graph is known."""
+
+    plan: Plan
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self._options, self.board = design_options(arguments)
+        self._file, self._saved = arguments.plan, arguments.plan and load_plan(arguments.plan)
+        if self._saved and {arguments.multipliers, arguments.bus_bits, arguments.dsp_packing} != {None}:
+            raise InputError("--plan fixes the whole design; leave out --multipliers, --bus-bits and --dsp-packing")
+
+    def config_for(self, outputs: Sequence[Tensor]) -> dict[str, Any]:
+        if self._saved:
+            self.plan = self._replanned(self._saved, outputs)
+        elif self.board:
+            name = printable(self.board.name)
+            print(
+                f"Searching for the fastest design on {name} that leaves {describe_headroom(self.board)}.", flush=True
+            )
+            self.plan = plan(outputs, self._options, board=self.board)
+        else:
+            self.plan = plan(outputs, {"multipliers": MULTIPLIERS} | self._options, cache=False)
+        return self.plan.config
+
+    def _replanned(self, saved: Plan, outputs: Sequence[Tensor]) -> Plan:
+        if _outline(saved.outputs()) != _outline(outputs):
+            raise InputError(
+                f"{self._file} is a plan for another network; give the model, --shape, --host and types that it "
+                "was made with, or run 'tune' again"
+            )
+        fresh = plan(outputs, saved.config, target=self.board.family if self.board else saved.target, cache=False)
+        if self.board:
+            check_against(self.board, fresh.config)
+            if self.board.excess(fresh.resources):
+                raise InputError(
+                    f"{self._file} does not fit {self.board.name}: it needs {shortfall(fresh, self.board)}. "
+                    "Take a smaller plan, or leave out --plan to search"
+                )
+        return fresh
+
+
+def _outline(outputs: Sequence[Tensor]) -> list[tuple]:
+    return [(tensor.shape, tensor.dtype, len(tensor.args)) for tensor in walk(outputs)]
