@@ -50,6 +50,7 @@ class Accelerator:
     macs: int
     predicted_cycles: int
     host_calls: tuple[HostCall, ...]  # in the order that they come
+    design_hash: int = 0  # what its register of that name reads
     step_writes: tuple[int, ...] = ()  # the bytes that each step writes; 0 for the host's
 
     def to_json(self) -> dict[str, Any]:

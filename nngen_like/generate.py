@@ -52,6 +52,7 @@ class Design:
             multipliers=plan.multipliers,
             macs=plan.macs,
             predicted_cycles=plan.predicted_cycles,
+            design_hash=plan.design_hash,
             host_calls=tuple(
                 HostCall(op.opcode, tuple(layout.placements[arg] for arg in op.args), layout.placements[op])
                 for op in externs(self.outputs)

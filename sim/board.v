@@ -4,6 +4,8 @@
 //   latency A B   memory answers after A cycles, and begins at bus address B
 //   stall A B     each channel stalls A percent of the time, with seed B
 //   allow A B     the accelerator may write B words from A
+//   fault A B     word A answers with the AXI response B
+//   reset 0 0     pulses the reset of the accelerator and its memory
 //   store A B     B words follow, for memory from A
 //   expect A B    B pairs of a word and a mask follow, which memory from A must match
 //   print A B     prints B words from A
@@ -24,14 +26,15 @@ module BENCH_board (input wire clk);
   reg [3:0] power_on = 0;
   wire reset = !power_on[3];
   reg [63:0] base = 0, cycles = 0, limit = ~64'd0, limit_register = 0;
-  reg [31:0] latency = 30, stall_percent = 0, seed = 0;
+  reg [31:0] latency = 30, stall_percent = 0, seed = 0, faulty_word = 0;
+  reg [1:0] fault = 0;
 
   wire [`MAXI_ADDRESS_BITS-1:0] awaddr, araddr;
   wire [63:0] write_address = awaddr, read_address = araddr;
   wire [63:0] aw_word = (write_address - base) / BEAT, ar_word = (read_address - base) / BEAT;
   wire [7:0] awlen, arlen;
   wire [2:0] awsize, arsize;
-  wire [1:0] awburst, arburst;
+  wire [1:0] awburst, arburst, bresp, rresp;
   wire [BUS_BITS-1:0] wdata, rdata;
   wire [BEAT-1:0] wstrb;
   wire awvalid, awready, wlast, wvalid, wready, bvalid, bready, arvalid, arready, rlast, rvalid, rready, memory_idle;
@@ -47,10 +50,10 @@ module BENCH_board (input wire clk);
     .maxi_awaddr(awaddr), .maxi_awlen(awlen), .maxi_awsize(awsize), .maxi_awburst(awburst),
     .maxi_awvalid(awvalid), .maxi_awready(awready),
     .maxi_wdata(wdata), .maxi_wstrb(wstrb), .maxi_wlast(wlast), .maxi_wvalid(wvalid), .maxi_wready(wready),
-    .maxi_bresp(2'd0), .maxi_bvalid(bvalid), .maxi_bready(bready),
+    .maxi_bresp(bresp), .maxi_bvalid(bvalid), .maxi_bready(bready),
     .maxi_araddr(araddr), .maxi_arlen(arlen), .maxi_arsize(arsize), .maxi_arburst(arburst),
     .maxi_arvalid(arvalid), .maxi_arready(arready),
-    .maxi_rdata(rdata), .maxi_rresp(2'd0), .maxi_rlast(rlast), .maxi_rvalid(rvalid), .maxi_rready(rready),
+    .maxi_rdata(rdata), .maxi_rresp(rresp), .maxi_rlast(rlast), .maxi_rvalid(rvalid), .maxi_rready(rready),
     .saxi_awaddr(host_address), .saxi_awcache(4'd0), .saxi_awprot(3'd0),
     .saxi_awvalid(host_awvalid), .saxi_awready(host_awready),
     .saxi_wdata(host_wdata), .saxi_wstrb({WIDTH/8{1'b1}}), .saxi_wvalid(host_wvalid), .saxi_wready(host_wready),
@@ -61,7 +64,7 @@ module BENCH_board (input wire clk);
   );
 
   BENCH_dram #(BUS_BITS, WORDS) dram (
-    clk, reset, latency, stall_percent, seed,
+    clk, reset, latency, stall_percent, seed, faulty_word, fault, bresp, rresp,
     aw_word[31:0], awlen, awvalid, awready, wdata, wstrb, wlast, wvalid, wready, bvalid, bready,
     ar_word[31:0], arlen, arvalid, arready, rdata, rlast, rvalid, rready, memory_idle
   );
@@ -133,6 +136,8 @@ module BENCH_board (input wire clk);
       case (command)
         "latency": {latency, base} <= {a[31:0], b};
         "stall": {stall_percent, seed} <= {a[31:0], b[31:0]};
+        "fault": {faulty_word, fault} <= {a[31:0], b[1:0]};
+        "reset": power_on <= 7;
         "allow": for (i = 0; i < b; i = i + 1) dram.writable[a + i] = 1;
         "store": for (i = 0; i < b; i = i + 1) begin
           items = $fscanf(script, "%h", word);

@@ -9,6 +9,10 @@ module BENCH_dram #(
   input  wire [31:0]           latency,
   input  wire [31:0]           stall_percent,
   input  wire [31:0]           seed,  // an odd one also takes no write address before its data
+  input  wire [31:0]           faulty_word,
+  input  wire [1:0]            fault,
+  output reg  [1:0]            bresp,
+  output reg  [1:0]            rresp,
   input  wire [31:0]           aw_word,
   input  wire [7:0]            awlen,
   input  wire                  awvalid,
@@ -99,6 +103,7 @@ module BENCH_dram #(
           fail("memory was written under a read that was still open");
         rdata <= as_asked[slot*256 + read_beat];
         rlast <= read_beat == read_last[slot];
+        rresp <= read_word[slot] + read_beat == faulty_word ? fault : 0;
         rvalid <= 1;
       end
       arready <= reads_in - reads_out < OPEN && willing[1];
@@ -144,6 +149,7 @@ module BENCH_dram #(
       slot = writes_out % OPEN;
       if ((!bvalid || bready) && writes_out != writes_paired && write_due[slot] <= now && willing[2]) begin
         commit;
+        bresp <= faulty_word - write_word[slot] <= write_last[slot] ? fault : 0;
         bvalid <= 1;
       end
       wready <= beats_in - beats_paired < 512 && willing[3];

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..config import Config
 from ..dtypes import DType
-from ..formula import Expr
+from ..formula import Expr, nodes
 
 
 class Opcode(IntEnum):
@@ -145,6 +147,15 @@ class Plan:
     jobs: tuple[JobReport, ...]
     timeline: tuple[Activity, ...]
     fixed_config: Config  # with every choice that the planner made
+
+    @cached_property
+    def design_hash(self) -> int:
+        """32 bits, never 0, of all that the hardware is made from."""
+        formulas = [self.vector.chain, *((self.array.product, self.array.requantize) if self.array else ())]
+        numbers = {node: number for number, node in enumerate(nodes(*formulas))}
+        arithmetic = [(n.kind, n.low, n.high, n.detail, [numbers[arg] for arg in n.args]) for n in numbers]
+        parts = self.fixed_config, self.buffers, self.programs, self.regions, self.vector.formats, self.vector.combines
+        return zlib.crc32(repr((parts, arithmetic)).encode()) or 1
 
     @property
     def multipliers(self) -> int:

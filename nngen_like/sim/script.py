@@ -63,6 +63,10 @@ class Script:
         self.on_memory("store", address, len(data))
         self._words(data)
 
+    def fail_at(self, address: int, response: int) -> None:
+        """The memory gives this AXI response for the word at `address`, and OKAY for all others."""
+        self.command("fault", address // self._beat, response)
+
     def store_tensor(self, placement: Placement, values: np.ndarray) -> None:
         """Padding holds noise, which the hardware must ignore."""
         self.store(placement.address, placement.pack(values, self._noise.integers(0, 256, placement.size, np.uint8)))

@@ -35,6 +35,7 @@ class _DotUnit:
         self._requantizer = formula_module(library, "requantizer", "From one sum to one result.", array.requantize)
 
         step = self._walk()
+        self.unit.output("array_works", 1, step["valid"])
         sums, latency = self._multiply(step)
         self._requantize(*self._drain(step, sums, latency))
 

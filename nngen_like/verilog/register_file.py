@@ -10,6 +10,7 @@ from ..scheduler.plan import Plan
 from .bus_units import beat_shift, word_address_bits
 from .circuit import Circuit, Library, as_comment
 from .descriptor import step_bits
+from .monitor import MONITORED
 from .wiring import Bits, Node, equals, join, number
 
 
@@ -24,6 +25,8 @@ class _RegisterFile:
         self._width = plan.config.ports.saxi_datawidth
         self._reset = unit.input("reset")
         self._readable: dict[int, Bits] = {Register.ADDRESS_SPACE: number(plan.address_space, self._width)}
+        self._readable[Register.DESIGN_HASH] = number(plan.design_hash, self._width)
+        self._readable |= {register: unit.input(port, self._width) for register, port in MONITORED.items()}
         self._read_value = unit.reg("read_value", self._width)
         self._data = unit.input("saxi_wdata", self._width)
         self._slave = self._lite_slave()
@@ -83,7 +86,7 @@ class _RegisterFile:
             {
                 "reset": self._reset,
                 "start_written": start,
-                "reset_written": self._one_written(Register.RESET),
+                "reset_written": vg.Lor(self._one_written(Register.RESET), unit.input("bus_failed").v),
                 "hold": unit.input("map_loading"),
                 "programs_done": vg.Land(unit.input("writes_done").v, unit.input("externs_done").v),
                 "bus_idle": vg.Land(unit.input("reads_idle").v, unit.input("writes_idle").v),
@@ -96,7 +99,7 @@ class _RegisterFile:
         step = unit.wire("current_step", len(running), vg.Cond(control["busy"].v, running.v, number(0, len(running)).v))
         self._readable |= {Register.BUSY: control["busy"], Register.RESET: control["aborting"], Register.STEP: step}
         started = unit.wire("started", 1, vg.Land(start.v, vg.Ulnot(control["busy"].v)))
-        started.discard()
+        unit.output("run_begins", 1, started)
         return started, control["ended"], step
 
     def _interrupts(self, causes: dict[int, Bits]) -> None:

@@ -23,6 +23,7 @@ def register_map(plan: Plan) -> list[RegisterEntry]:
     config, size = plan.config, plan.config.ports.saxi_datawidth // 8
     defaults = {
         **dict(enumerate((config.header0, config.header1, config.header2, config.header3), Register.HEADER0)),
+        Register.DESIGN_HASH: plan.design_hash,
         Register.ADDRESS_SPACE: plan.address_space,
         Register.GLOBAL_OFFSET: config.default_global_addr_offset,
     }

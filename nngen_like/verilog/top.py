@@ -11,6 +11,7 @@ from .circuit import Circuit, Library
 from .dot_unit import dot_unit
 from .host_unit import host_unit
 from .load_unit import load_unit
+from .monitor import monitor
 from .ports import check_identifier, port_list
 from .register_file import register_file
 from .vector_unit import vector_unit
@@ -43,7 +44,7 @@ def top_module(plan: Plan, name: str) -> vg.Module:
     if ports.interrupt_enable:
         signals["interrupt_request"] = chosen_names[ports.interrupt_name]
 
-    units = {"registers": register_file(library, plan)}
+    units = {"registers": register_file(library, plan), "monitor": monitor(library, plan)}
     units |= {"address_map": address_map(library, plan)} if plan.config.use_map_ram else {}
     units |= {f"{name}_unit": _UNITS[name](library, plan) for name in plan.programs}
     driven = {port: bits for unit in units.values() for port, bits in unit.outputs.items()}
