@@ -93,10 +93,10 @@ def test_another_programs_manifest_is_not_a_bundle(tmp_path, built):
     [
         ("manifest.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "format 2"),
         ("manifest.json", lambda data: data[:100], "manifest.json is damaged"),
-        ("manifest.json", lambda data: data.replace(b"zero_point", b"zero"), "'zero_point' is missing"),
-        ("parameters.bin", lambda data: data[:-1], "parameters.bin has"),
-        ("graph.json", lambda data: data[:-1], "graph.json is not JSON"),
-        ("graph.json", lambda data: data.replace(b'"conv2d"', b'"conv9d"'), "'conv9d' is missing or unknown"),
+        ("manifest.json", lambda data: data.replace(b'"slot": 0', b'"slot": 1'), "manifest.json is not as"),
+        ("parameters.bin", lambda data: bytes([data[0] ^ 1]) + data[1:], "parameters.bin is not as"),
+        ("graph.json", lambda data: data[:-1], "graph.json is not as"),
+        ("net.v", lambda data: data[:-20], "net.v is not as"),
         ("net.v", None, "cannot read .*net.v"),
     ],
 )

@@ -10,6 +10,7 @@ import pytest
 from onnx_models import MODELS, SHARED, Net, build, image, needs_shared, run_onnxruntime, snr_db
 
 from nngen_like.cli import main
+from nngen_like.runtime import Bundle
 
 COUNT = 8
 
@@ -61,12 +62,11 @@ def test_run_in_icarus(name, capsys):
     assert_results_match({key: value[:2] for key, value in expected.items()})
 
 
-def test_a_simulation_that_differs_from_the_model_fails(tmp_path, capsys):
+def test_a_simulation_that_differs_from_the_model_fails(tmp_path, capsys, monkeypatch):
     save_model("valid")
     assert command(f"{BUILD} --multipliers 8") == 0
-    graph = json.loads((tmp_path / "out/graph.json").read_text())
-    graph["nodes"][-1]["arguments"]["act_func"] = {"operator": "relu"}
-    (tmp_path / "out/graph.json").write_text(json.dumps(graph))
+    right = Bundle.run_integer_model
+    monkeypatch.setattr(Bundle, "run_integer_model", lambda *given: [abs(each) for each in right(*given)])
     np.save("one.npy", np.load("data.npz")["x"][:1])
     assert command("run out --input one.npy --output results.npz --backend icarus") == 1
     assert "differs from the integer model" in capsys.readouterr().err

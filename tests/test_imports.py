@@ -25,6 +25,7 @@ SHARED = {
         "grid",
         "names",
         "placement",
+        "processes",
         "registers",
     )
 }

@@ -13,6 +13,7 @@ from ..operators.graph import evaluate, externs
 from ..runtime import Bundle
 from ..runtime.manifest import bundle_files, is_bundle
 from ..sim import write_testbench
+from .swap import swap_in
 
 
 def check_destination(folder: Path) -> None:
@@ -46,16 +47,6 @@ def write_bundle(
             for name, data in {**bundle_files(bundle), **(report or {})}.items():
                 (fresh / name).write_bytes(data)
             write_testbench(fresh, bundle.accelerator, bundle.parameters, inputs, expected, host_values)
-            _replace(target, fresh, old=Path(scratch, "old"))
+            swap_in(fresh, target)
     except OSError as error:
         raise InputError(f"cannot write the bundle {folder}: {error.strerror}") from None
-
-
-def _replace(target: Path, fresh: Path, old: Path) -> None:
-    try:
-        if target.exists():
-            target.rename(old)
-        fresh.rename(target)
-    finally:
-        if old.exists() and not target.exists():
-            old.rename(target)

@@ -5,9 +5,12 @@ from __future__ import annotations
 import argparse
 import io
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 
 from ..errors import InputError, SimulationError
@@ -24,7 +27,7 @@ def main(words: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may hold what the terminal's encoding lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _termination_as_interrupt():
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
             _COMMANDS[arguments.command].execute(arguments)
     except InputError as error:
@@ -42,6 +45,15 @@ def main(words: Sequence[str] | None = None) -> int:
         _complain("error", "out of memory; give fewer samples, a smaller --shape or a smaller model")
         return _REFUSED
     return 0
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """So that `kill` too ends the simulators and removes a half-written folder."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        yield
 
 
 def _parser() -> argparse.ArgumentParser:

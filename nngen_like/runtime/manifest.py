@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -62,12 +63,23 @@ def bundle_files(bundle: Bundle) -> dict[str, bytes]:
         "accelerator": accelerator.to_json(),
     }
     graph = graph_to_json(bundle.graph_inputs, bundle.graph_outputs, accelerator.parameters_address)
-    return files | {
-        MANIFEST: json.dumps(manifest, indent=2).encode(),
+    files |= {
         manifest["graph"]: json.dumps(graph).encode(),
         manifest["verilog"]: accelerator.verilog.encode(),
         manifest["parameters"]["file"]: bundle.parameters.tobytes(),
     }
+    manifest["checksums"] = {name: _checksum(data) for name, data in files.items()}
+    manifest["checksum"] = _manifest_checksum(manifest)
+    return files | {MANIFEST: json.dumps(manifest, indent=2).encode()}
+
+
+def _checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _manifest_checksum(manifest: dict[str, Any]) -> str:
+    """Of its values, whatever their layout."""
+    return _checksum(json.dumps({key: value for key, value in manifest.items() if key != "checksum"}).encode())
 
 
 def is_bundle(folder: Path) -> bool:
@@ -99,19 +111,18 @@ def open_bundle(folder: Path) -> Bundle:
 
 def _read(folder: Path, manifest: dict[str, Any]) -> Bundle:
     def read(file: str) -> bytes:
-        return (folder / file).read_bytes()
+        data = (folder / file).read_bytes()
+        if _checksum(data) != manifest["checksums"][file]:
+            raise ValueError(f"{file} is not as it was written")
+        return data
 
-    stated = manifest["parameters"]
-    parameters = np.frombuffer(read(stated["file"]), np.uint8)
-    if len(parameters) != stated["bytes"]:
-        raise ValueError(f"{stated['file']} has {len(parameters)} bytes, not {stated['bytes']}")
-    try:
-        graph = json.loads(read(manifest["graph"]))
-    except ValueError:
-        raise ValueError(f"{manifest['graph']} is not JSON") from None
+    if manifest.get("checksum") != _manifest_checksum(manifest):
+        raise ValueError(f"{MANIFEST} is not as it was written")
+    parameters = np.frombuffer(read(manifest["parameters"]["file"]), np.uint8)
+    graph = json.loads(read(manifest["graph"]))
     calls = [call_from_json(each, read) for each in manifest["host"]["calls"]]
     return Bundle(
-        Accelerator.from_json(manifest["accelerator"], (folder / manifest["verilog"]).read_text("utf-8")),
+        Accelerator.from_json(manifest["accelerator"], read(manifest["verilog"]).decode()),
         parameters,
         *graph_from_json(graph, parameters, calls),
         inputs=tuple(map(_connection_from_json, manifest["inputs"])),

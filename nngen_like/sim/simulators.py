@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
 from ..accelerator import Accelerator
 from ..errors import InputError, SimulationError
 from ..files import cache_folder, forget_oldest
+from ..processes import run_program
 from .bench import SOURCES, bench_text, module_name
 
 _TOOLS = {"icarus": ("iverilog", "vvp"), "verilator": ("verilator", "make")}
@@ -47,8 +47,14 @@ def compiled(accelerator: Accelerator, simulator: str, memory_bytes: int, wavefo
     program = cache_folder() / f"{simulator}-{key}"
     try:
         os.utime(program)
-    except FileNotFoundError:
-        _compile(command, sources, program)
+    except OSError:
+        try:
+            _compile(command, sources, program)
+        except OSError as error:
+            raise InputError(
+                f"cannot keep the simulator in {program.parent}: {error.strerror}; "
+                "free some space, or set NNGEN_LIKE_CACHE to a folder that you can write"
+            ) from None
         forget_oldest((path for each in _TOOLS for path in cache_folder().glob(f"{each}-{'?' * 32}")), _KEPT)
     return [runner, "-n", str(program)] if simulator == "icarus" else [str(program)]
 
@@ -59,7 +65,7 @@ def _compile(command: list[str], sources: dict[str, str], program: Path) -> None
     with tempfile.TemporaryDirectory() as work, tempfile.TemporaryDirectory(dir=program.parent) as beside:
         for name, text in sources.items():
             Path(work, name).write_text(text, "utf-8")
-        done = subprocess.run(command, cwd=work, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        if done.returncode:
-            raise SimulationError(f"{Path(command[0]).name} failed:\n{(done.stderr or done.stdout).strip()[-2000:]}")
+        succeeded, printed = run_program(command, Path(work))
+        if not succeeded:
+            raise SimulationError(f"{Path(command[0]).name} failed:\n{printed[-2000:]}")
         os.replace(shutil.copy(Path(work, "program"), beside), program)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import shutil
-import subprocess
 import sysconfig
 from pathlib import Path
 
 from ..errors import InputError, SimulationError
+from ..processes import run_program
 
 
 def find_tool(name: str) -> str:
@@ -21,9 +21,8 @@ def find_tool(name: str) -> str:
 
 def run_tool(tool: str, folder: Path, *words: str) -> str:
     """Gives what it printed. Files are named from `folder`, which is all that a WebAssembly build can see."""
-    done = subprocess.run([tool, *words], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    printed = (done.stdout + done.stderr).strip()
-    if done.returncode:
+    succeeded, printed = run_program([tool, *words], folder)
+    if not succeeded:
         errors = [line for line in printed.splitlines() if "ERROR" in line] or printed.splitlines()[-5:]
         raise SimulationError("\n".join([f"{Path(tool).name} failed:", *errors]))
     return printed
