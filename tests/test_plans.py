@@ -152,3 +152,9 @@ def test_a_bad_file_is_refused(tmp_path, text, message):
     (tmp_path / "plan.json").write_text(text)
     with pytest.raises(ng.InputError, match=message):
         ng.load_plan(tmp_path / "plan.json")
+
+
+def test_designs_with_units_missing_have_plans():
+    for outputs in ng.extern([ng.placeholder(ng.int8, (4,))], 1), ng.full_imm((3, 4), 5, ng.int8):
+        plan = ng.plan(outputs, cache=False)
+        assert plan.cycles > 0 and plan.bytes_read == plan.resources["DSP48"] == 0 < plan.resources["LUT"]

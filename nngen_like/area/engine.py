@@ -15,7 +15,7 @@ from .memories import ram
 from .programs import loop_cells, program_cells, varies
 from .vector_unit import chain_cells, vector_cells
 
-FIXED_COST = Cells(luts=285, flip_flops=345)
+FIXED_COST = Cells(luts=545, flip_flops=540)
 """The control registers and counters that every design has, in 7-series cells."""
 
 _BURST_CONTROL = 40  # gates, and as many registers, that count a channel's bursts and beats
@@ -45,6 +45,9 @@ def _named(family: Family, cells: Cells) -> dict[str, float]:
 
 
 def _parts(family: Family, plan: Plan) -> dict[str, Cells]:
+    parts = {"registers": _register_file(family, plan)}
+    if "vector" not in plan.programs:  # externs alone
+        return parts | {"host": program_cells(family, plan.programs["host"])}
     offset_bits = index_bits(max(region.size for region in plan.regions) * 8 // plan.config.bus_bits)
     widest = max(index_bits(buffer.capacity) for buffer in plan.buffers)
     units = {
@@ -57,7 +60,7 @@ def _parts(family: Family, plan: Plan) -> dict[str, Cells]:
         "write": (_address_channel(family, plan, "write") + registers(plan.config.bus_bits), offset_bits),
         "host": (Cells(), 0),
     }
-    parts = {"registers": _register_file(family, plan), "chains": chain_cells(family, plan)}
+    parts["chains"] = chain_cells(family, plan)
     if plan.array:
         units["dot"] = feed_cells(family, plan, plan.array), index_bits(buffer_named(plan, "input").capacity)
         parts["array"] = array_cells(family, plan, plan.array)
