@@ -47,9 +47,9 @@ class Counting(ThreadPoolExecutor):
 
 
 def test_the_front_trades_cycles_for_area():
-    board, outputs = load_board("arty-a7-35t"), residual_network(size=12, channels=16)
-    front = ng.tune(outputs, board=board)
-    assert len(front) >= 3 and front[0].plan.cycles <= ng.plan(outputs, board=board).cycles
+    board, outputs = load_board("arty-a7-35t"), residual_network(size=8)
+    front = ng.tune(outputs, board=board, multipliers=48)
+    assert len(front) >= 3 and front[0].plan.cycles <= ng.plan(outputs, board=board, multipliers=48).cycles
     for faster, smaller in itertools.pairwise(front):
         assert faster.plan.cycles < smaller.plan.cycles and faster.area > smaller.area
     for each in front:

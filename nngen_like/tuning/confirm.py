@@ -55,7 +55,8 @@ def synthesis_task(plan: Plan) -> Task:
 
 def _simulated_cycles(plan: Plan, weights: Mapping[int, np.ndarray], simulator: str) -> int:
     """It also compares the results with `eval`, on a random input."""
-    outputs, rng, feeds = plan.outputs(), np.random.default_rng(0), {}
+    outputs, rng = plan.outputs(), np.random.default_rng(0)
+    feeds: dict[Tensor, np.ndarray] = {}
     for place, tensor in enumerate(walk(outputs)):
         if isinstance(tensor, placeholder):
             feeds[tensor] = rng.integers(max(tensor.dtype.low, -128), min(tensor.dtype.high, 255) + 1, tensor.shape)

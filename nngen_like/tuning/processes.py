@@ -38,6 +38,7 @@ def serve() -> None:
     with os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # whatever the task prints must not mix with the answer
         function, args, kwargs = pickle.load(sys.stdin.buffer)
+        answer: tuple[Any, Exception | None]
         try:
             answer = function(*args, **kwargs), None
         except Exception as error:
