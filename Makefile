@@ -22,7 +22,7 @@ simulators:
 	@scripts/install_tools.sh iverilog verilator
 
 test-tools: simulators
-	@scripts/install_tools.sh yosys g++
+	@scripts/install_tools.sh yosys g++ tclsh
 
 $(INSTALLED): pyproject.toml
 	@PYTHON="$(PYTHON)" scripts/make_venv.sh

@@ -14,14 +14,14 @@ done
 [ -n "$missing" ] || exit 0
 echo "Installing:$missing"
 
-# Debian's packages have the names of their programs.
-scripts/apt_install.sh $missing && exit 0
+# Debian's packages have the names of their programs, but for Tcl's.
+scripts/apt_install.sh $(echo "$missing" | sed 's/tclsh/tcl/') && exit 0
 
 for conda in micromamba mamba conda; do
     has $conda || continue
     if [ -d .tools/conda-meta ]; then action=install; else action=create; fi
     exec $conda $action --yes --quiet --prefix "$PWD/.tools" --override-channels --channel conda-forge \
-        $(echo "$missing" | sed 's/g++/cxx-compiler/')
+        $(echo "$missing" | sed 's/g++/cxx-compiler/; s/tclsh/tk/')
 done
 
 echo "Could not install$missing: that needs apt with root or sudo, or micromamba, mamba or conda." >&2

@@ -108,11 +108,11 @@ def test_a_read_only_bundle_still_runs(bundle, capsys, monkeypatch):
             raise OSError(errno.EROFS, "Read-only file system")
         usual(source, target)
 
-    before = {path: path.read_bytes() for path in bundle.iterdir()}
+    before = {path: path.read_bytes() for path in bundle.rglob("*") if path.is_file()}
     monkeypatch.setattr(os, "replace", replace)
     simulate()
     assert re.search("measured.*left as it was.*Read-only", capsys.readouterr().out, re.DOTALL)
-    assert {path: path.read_bytes() for path in bundle.iterdir()} == before
+    assert {path: path.read_bytes() for path in bundle.rglob("*") if path.is_file()} == before
 
 
 @pytest.mark.parametrize("file", ["plan.json", "report.html"])

@@ -14,6 +14,7 @@ from ..onnx_import import FloatModel
 from ..operators.tensor import Tensor
 from ..quantize import LayerError, measure_errors, needs_calibration, quantize_graph, without_wild_samples
 from ..runtime import Bundle, Connection
+from .vivado import vivado_files
 
 
 def module_name(model: Path) -> str:
@@ -39,7 +40,8 @@ def compile_model(
     errors = measure_errors(floats, quantized, feeds)
 
     outputs = [quantized.integer[tensor] for tensor in floats]
-    accelerator = generate(outputs, name, config(outputs) if callable(config) else config).accelerator
+    design = generate(outputs, name, config(outputs) if callable(config) else config)
+    accelerator = design.accelerator
     by_name = {tensor.name: tensor for tensor in model.inputs.values()}
     inputs = [by_name[placement.name] for placement in accelerator.inputs]
     bundle = Bundle(
@@ -51,5 +53,6 @@ def compile_model(
         outputs=tuple(Connection(port, quantized.grids[t], floats.index(t)) for port, t in model.outputs.items()),
         ends=model.ends,
         original=model.original,
+        vendor_files=vivado_files(design),
     )
     return bundle, errors

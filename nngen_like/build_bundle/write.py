@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..drivers import driver_files
 from ..errors import InputError
 from ..operators.graph import evaluate, externs
 from ..runtime import Bundle
@@ -44,7 +45,8 @@ def write_bundle(
         with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
             fresh = Path(scratch, "new")
             fresh.mkdir()
-            for name, data in {**bundle_files(bundle), **(report or {})}.items():
+            for name, data in {**bundle_files(bundle), **driver_files(bundle), **bundle.vendor_files, **(report or {})}.items():
+                (fresh / name).parent.mkdir(parents=True, exist_ok=True)
                 (fresh / name).write_bytes(data)
             write_testbench(fresh, bundle.accelerator, bundle.parameters, inputs, expected, host_values)
             swap_in(fresh, target)

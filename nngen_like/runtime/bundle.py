@@ -40,6 +40,8 @@ class Bundle:
     original: HostGraph | None = None
     """The ONNX model that it was built from."""
     preparation: Preparation = field(default_factory=Preparation)
+    vendor_files: Mapping[str, bytes] = field(default_factory=dict)
+    """For the FPGA's tools, by path. No run needs them, so opening a bundle does not read them."""
 
     @property
     def input_ports(self) -> list[Value]:
