@@ -18,7 +18,9 @@ def run_script(path, folder):
 
 def test_every_example_is_run_here():
     needs_a_data_set = {"train_digits.py"}
-    assert {path.name for path in ROOT.glob("examples/*.py")} - needs_a_data_set == {"extern.py", "small_cnn.py"}
+    has_its_own_tests = {"litex_soc.py"}
+    examples = {path.name for path in ROOT.glob("examples/*.py")}
+    assert examples - needs_a_data_set - has_its_own_tests == {"extern.py", "small_cnn.py"}
 
 
 def test_small_cnn(tmp_path):
