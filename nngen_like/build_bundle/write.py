@@ -45,7 +45,8 @@ def write_bundle(
         with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
             fresh = Path(scratch, "new")
             fresh.mkdir()
-            for name, data in {**bundle_files(bundle), **driver_files(bundle), **bundle.vendor_files, **(report or {})}.items():
+            files = {**bundle_files(bundle), **driver_files(bundle), **bundle.vendor_files, **(report or {})}
+            for name, data in files.items():
                 (fresh / name).parent.mkdir(parents=True, exist_ok=True)
                 (fresh / name).write_bytes(data)
             write_testbench(fresh, bundle.accelerator, bundle.parameters, inputs, expected, host_values)
