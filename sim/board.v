@@ -14,6 +14,7 @@
 //   limit A B     restarts the cycle count; after A cycles, prints register B and fails
 //   wait A B      until any bit of B is set in register A; for a B of 0, until the register is 0
 //   sleep A 0     for A cycles
+//   irq A 0       until the interrupt is high, for at most A cycles; then prints its level
 //   quiet 0 0     fails if a burst is open
 //   cycles 0 0    prints the cycle count
 //   end 0 0       prints PASS
@@ -43,10 +44,13 @@ module BENCH_board (input wire clk);
   reg [WIDTH-1:0] host_wdata = 0;
   reg host_awvalid = 0, host_wvalid = 0, host_arvalid = 0;
   wire [WIDTH-1:0] host_rdata;
-  wire host_awready, host_wready, host_bvalid, host_arready, host_rvalid;
+  wire host_awready, host_wready, host_bvalid, host_arready, host_rvalid, irq;
 
   `DESIGN accelerator (
     .`CLOCK_PORT(clk), .`RESET_PORT(reset == `RESET_LEVEL),
+`ifdef INTERRUPT_PORT
+    .`INTERRUPT_PORT(irq),
+`endif
     .maxi_awaddr(awaddr), .maxi_awlen(awlen), .maxi_awsize(awsize), .maxi_awburst(awburst),
     .maxi_awvalid(awvalid), .maxi_awready(awready),
     .maxi_wdata(wdata), .maxi_wstrb(wstrb), .maxi_wlast(wlast), .maxi_wvalid(wvalid), .maxi_wready(wready),
@@ -160,6 +164,7 @@ module BENCH_board (input wire clk);
         "read", "wait": ask(a);
         "limit": {cycles, limit, limit_register} = {64'd0, a, b};
         "sleep": waiting = a != 0;
+        "irq": waiting = 1;
         "quiet": if (!memory_idle) stop("FAIL: busy fell while a burst was open");
         "cycles": $display("cycles %0d", cycles);
         "end": stop("PASS");
@@ -186,6 +191,11 @@ module BENCH_board (input wire clk);
       if (command == "sleep") begin
         a = a - 1;
         waiting = waiting && a != 0;
+      end
+      if (command == "irq") begin
+        waiting = irq !== 1 && a != 0;
+        a = a - 1;
+        if (!waiting) $display("irq %0d", irq === 1);
       end
       if (host_rvalid) begin
         waiting = 0;

@@ -42,6 +42,7 @@ MAY_IMPORT = {
     "synthesis": set(),
     "boards": {"synthesis"},
     "sim": {"veriloggen"},
+    "drivers": {"runtime", "onnx", "onnxruntime"},
     "runtime": {"operators", "host", "sim"},
 } | {part: set() for part in SHARED}
 

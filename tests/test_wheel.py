@@ -30,3 +30,4 @@ def test_the_demo_runs_from_the_wheel_outside_the_checkout(tmp_path):
     assert Path(sources.strip()).is_relative_to(site)
     assert "5 of 5 predictions are right" in python("-m", "nngen_like", "demo", **outside)
     assert (tmp_path / "digits-demo/digits_accel.v").is_file()
+    assert {path.suffix for path in tmp_path.glob("digits-demo/digits_accel_driver.*")} == {".py", ".h", ".c"}

@@ -29,6 +29,7 @@ from .host_json import (
     with_tuples,
 )
 from .images import Preparation
+from .parameter_file import parameter_file
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -39,7 +40,7 @@ def verilog_file(bundle: Bundle) -> str:
 
 
 def bundle_files(bundle: Bundle) -> dict[str, bytes]:
-    accelerator = bundle.accelerator
+    accelerator, parameters = bundle.accelerator, parameter_file(bundle)
     files: dict[str, bytes] = {}
     calls = [call_to_json(op.func, f"call{n}.onnx", files) for n, op in enumerate(externs(bundle.graph_outputs))]
     manifest: dict[str, Any] = {
@@ -50,7 +51,8 @@ def bundle_files(bundle: Bundle) -> dict[str, bytes]:
         "parameters": {
             "file": "parameters.bin",
             "address": accelerator.parameters_address,
-            "bytes": len(bundle.parameters),
+            "bytes": len(parameters),
+            "weight_bytes": len(bundle.parameters),
         },
         "inputs": [_connection_to_json(each, accelerator.inputs) for each in bundle.inputs],
         "outputs": [_connection_to_json(each, accelerator.outputs) for each in bundle.outputs],
@@ -66,7 +68,7 @@ def bundle_files(bundle: Bundle) -> dict[str, bytes]:
     files |= {
         manifest["graph"]: json.dumps(graph).encode(),
         manifest["verilog"]: accelerator.verilog.encode(),
-        manifest["parameters"]["file"]: bundle.parameters.tobytes(),
+        manifest["parameters"]["file"]: parameters,
     }
     manifest["checksums"] = {name: _checksum(data) for name, data in files.items()}
     manifest["checksum"] = _manifest_checksum(manifest)
@@ -118,7 +120,7 @@ def _read(folder: Path, manifest: dict[str, Any]) -> Bundle:
 
     if manifest.get("checksum") != _manifest_checksum(manifest):
         raise ValueError(f"{MANIFEST} is not as it was written")
-    parameters = np.frombuffer(read(manifest["parameters"]["file"]), np.uint8)
+    parameters = np.frombuffer(read(manifest["parameters"]["file"]), np.uint8, manifest["parameters"]["weight_bytes"])
     graph = json.loads(read(manifest["graph"]))
     calls = [call_from_json(each, read) for each in manifest["host"]["calls"]]
     return Bundle(

@@ -29,6 +29,8 @@ def bench_text(accelerator: Accelerator, memory_bytes: int) -> str:
         "SAXI_ADDRESS_BITS": ports.saxi_addrwidth,
         "MEMORY_WORDS": ceil_div(memory_bytes, ports.maxi_datawidth // 8),
     }
+    if ports.interrupt_enable:
+        macros["INTERRUPT_PORT"] = ports.interrupt_name
     header = (
         f"// A self-checking test bench for {accelerator.top}. In this folder:\n"
         "//   iverilog -o testbench testbench.v DESIGN.v && vvp testbench\n"

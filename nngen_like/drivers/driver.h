@@ -1,0 +1,106 @@
+/* Runs one nngen-like accelerator. C99, with no allocation and no operating system.
+ * It has been tested against simulated hardware only, never on a device.
+ *
+ * Call accel_open once. For each sample: accel_set_input, accel_run, accel_get_output.
+ * Values are real numbers in the ONNX model's own layout; the driver scales, transposes and pads them.
+ */
+#ifndef ACCEL_DRIVER_H
+#define ACCEL_DRIVER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The build puts the design here. */
+
+typedef enum {
+    ACCEL_OK,
+    ACCEL_MISSING_HOOK,
+    ACCEL_BAD_MEMORY,
+    ACCEL_WRONG_BITSTREAM,
+    ACCEL_DAMAGED_PARAMETERS,
+    ACCEL_UNKNOWN_FORMAT,
+    ACCEL_WRONG_PARAMETERS,
+    ACCEL_NO_SUCH_TENSOR,
+    ACCEL_WRONG_COUNT,
+    ACCEL_NOT_A_NUMBER,
+    ACCEL_TIMEOUT,
+    ACCEL_STUCK,
+    ACCEL_BUS_ERROR,
+    ACCEL_EXTERN_FAILED,
+    ACCEL_UNEXPECTED_EXTERN
+} accel_status;
+
+typedef struct accel_device accel_device;
+
+typedef struct {
+    void *context; /* every hook's first argument */
+    /* Offsets count bytes from the core's base. A write must come after all earlier stores to memory. */
+    uint32_t (*read_register)(void *context, uint32_t offset);
+    void (*write_register)(void *context, uint32_t offset, uint32_t value);
+    /* Any clock that counts up. It may wrap. */
+    uint32_t (*milliseconds)(void *context);
+    /* Write the processor's cached copy to memory; drop that copy. NULL if the memory is uncached or coherent. */
+    void (*flush)(void *context, void *start, size_t bytes);
+    void (*invalidate)(void *context, void *start, size_t bytes);
+    /* Returns once the interrupt line is high or the time is up. It may return early. NULL polls. */
+    void (*wait_for_interrupt)(void *context, uint32_t milliseconds);
+    /* Calls accel_get_operand and accel_set_result, and returns 0. NULL if the model has no extern. */
+    int (*serve_extern)(void *context, accel_device *device, unsigned number);
+} accel_hooks;
+
+typedef struct {
+    uint32_t cycles, array_cycles, bytes_read, bytes_written;
+} accel_counters;
+
+struct accel_device {
+    /* After ACCEL_BUS_ERROR: 2 is SLVERR and 3 DECERR, plus 4 for a write; and the bus address. */
+    uint32_t error, error_address;
+    accel_counters counters; /* of the latest run */
+    /* The rest is the driver's own. */
+    accel_hooks hooks;
+    uint8_t *memory;
+    uint32_t bus_address;
+    int serving; /* the extern's number, or -1 */
+    struct {
+        double scale;
+        int64_t zero_point;
+    } grids[ACCEL_TENSORS];
+};
+
+/* `memory` is ACCEL_MEMORY_BYTES or more, physically contiguous, and shares no cache line with other data. The
+ * accelerator sees it at `bus_address`. `parameters` is the content of parameters.bin, which is copied.
+ * Use the device only if this gives ACCEL_OK. */
+accel_status accel_open(accel_device *device, const accel_hooks *hooks, void *memory, size_t memory_bytes,
+                        uint64_t bus_address, const void *parameters, size_t parameter_bytes);
+
+/* Takes new weights and scales, after which the inputs must be set again. If they are refused, the old ones stay. */
+accel_status accel_load_parameters(accel_device *device, const void *parameters, size_t parameter_bytes);
+
+/* Moves to other memory, after which the old may be freed. Set the inputs again. */
+accel_status accel_relocate(accel_device *device, void *memory, size_t memory_bytes, uint64_t bus_address);
+
+accel_status accel_set_input(accel_device *device, const char *name, const float *values, size_t count);
+accel_status accel_get_output(accel_device *device, const char *name, float *values, size_t count);
+
+/* The hardware may work for `timeout_ms` without finishing or reaching an extern. A failed run leaves it reset. */
+accel_status accel_run(accel_device *device, uint32_t timeout_ms);
+
+/* Only within serve_extern. */
+accel_status accel_get_operand(accel_device *device, unsigned number, float *values, size_t count);
+accel_status accel_set_result(accel_device *device, const float *values, size_t count);
+
+/* Aborts any run. */
+accel_status accel_reset(accel_device *device);
+
+/* The cause and the way out, for people. */
+const char *accel_message(accel_status status);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
