@@ -210,11 +210,9 @@ accel_status accel_relocate(accel_device *device, void *memory, size_t memory_by
 }
 
 accel_status accel_set_input(accel_device *device, const char *name, const float *values, size_t count) {
-    accel_status status = ACCEL_NO_SUCH_TENSOR;
-    /* The hardware may take one input in several layouts. */
     for (unsigned n = 0; n < ACCEL_INPUTS; n++)
-        if (!strcmp(name, tensors[n].name)) status = store(device, n, values, count);
-    return status;
+        if (!strcmp(name, tensors[n].name)) return store(device, n, values, count);
+    return ACCEL_NO_SUCH_TENSOR;
 }
 
 accel_status accel_get_output(accel_device *device, const char *name, float *values, size_t count) {
@@ -224,7 +222,7 @@ accel_status accel_get_output(accel_device *device, const char *name, float *val
 }
 
 accel_status accel_get_operand(accel_device *device, unsigned number, float *values, size_t count) {
-    if (device->serving < 0 || (unsigned)device->serving >= sizeof calls / sizeof *calls) return ACCEL_NO_SUCH_TENSOR;
+    if (device->serving < 0) return ACCEL_NO_SUCH_TENSOR;
     const struct call *call = &calls[device->serving];
     if (number >= call->result - call->first_operand) return ACCEL_NO_SUCH_TENSOR;
     return fetch(device, call->first_operand + number, values, count);

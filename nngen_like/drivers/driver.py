@@ -336,7 +336,10 @@ def _host_function(graph: dict[str, Any], model: bytes) -> Callable[[Arrays], Ar
             needs_rounding = value.dtype.kind == "f" and np.dtype(port["type"]).kind in "biu"
             feeds[port["name"]] = np.asarray(np.rint(value) if needs_rounding else value, port["type"])
         if session is not None:
-            return dict(zip(graph["outputs"], map(np.asarray, session.run(graph["outputs"], feeds)), strict=True))
+            try:
+                return dict(zip(graph["outputs"], map(np.asarray, session.run(graph["outputs"], feeds)), strict=True))
+            except Exception as error:  # each library has its own kinds
+                raise DriverError(f"the host cannot compute {graph['outputs']} from this sample: {error}") from error
         for node in graph["softmaxes"]:
             powers = np.exp(feeds[node["input"]] - feeds[node["input"]].max(node["axis"], keepdims=True))
             shares = powers / powers.sum(node["axis"], keepdims=True)
