@@ -32,7 +32,7 @@ def simulate(
     folder: str | PathLike[str] | None = None,
     check: bool = True,
 ) -> Run:
-    """Generate the accelerator, run it once in RTL, and give `(outputs, cycles)`.
+    """Generate the accelerator, run it once in RTL, and give its `outputs` and `cycles`.
 
     `inputs` maps placeholders or variables, or their names, to integer arrays. With `check`, a result that differs
     from `eval` raises SimulationError. `folder` gets the Verilog and a test bench that needs no Python.

@@ -122,7 +122,7 @@ def test_the_hardware_runs_it_and_retraining_does_not_change_the_verilog():
     for net in first, second:
         ng.quantize([net.logits], FACTORS)
     assert len({ng.to_verilog([net.logits], "net", silent=True) for net in (first, second)}) == 1
-    (got,), _ = ng.simulate([first.logits], {first.x: images(1)})
+    (got,) = ng.simulate([first.logits], {first.x: images(1)}).outputs
     assert snr_db(first.real(images(1) / 32), got / first.logits.scale_factor) > 20
 
 

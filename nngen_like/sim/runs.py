@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -18,7 +18,10 @@ from .board import simulated_board
 from .script import Conditions, Script
 
 
-class Run(NamedTuple):
+@dataclass(frozen=True)
+class Run:
+    """`step_cycles` shares `cycles` among the jobs."""
+
     outputs: list[np.ndarray]
     cycles: int
     step_cycles: tuple[int, ...]
