@@ -158,3 +158,9 @@ def test_designs_with_units_missing_have_plans():
     for outputs in ng.extern([ng.placeholder(ng.int8, (4,))], 1), ng.full_imm((3, 4), 5, ng.int8):
         plan = ng.plan(outputs, cache=False)
         assert plan.cycles > 0 and plan.bytes_read == plan.resources["DSP48"] == 0 < plan.resources["LUT"]
+
+
+def test_a_tile_of_one_result_can_be_fixed():
+    position = ng.argmin(ng.constant(np.arange(7 * 20).reshape(7, 20) % 11, ng.int8), -1, name="position")
+    config = ng.plan(position, schedule={"position": {"tile": (1, 20)}}).config
+    assert ng.simulate(position, config=config).outputs[0].tolist() == [0, 2, 4, 6, 8, 10, 1]

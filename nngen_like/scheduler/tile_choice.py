@@ -62,7 +62,7 @@ def vector_tile(job: Job, geometry: Geometry, fixed: Override) -> Shape:
     if fixed.tile and tile[len(job.space) :] != job.window:
         _check_sizes(job, "tile", tile, job.space + job.window, 1)
         _check_split_window(job, tile, geometry)
-    elif fixed.tile:
+    elif fixed.tile and tile[: len(job.space)] != one_row(job, geometry.lanes_of(job)):  # whose words can stay open
         _check_sizes(job, "tile", tile[: len(job.space)], job.space, geometry.word(job.result.placement.dtype))
     needs = {"stage": (stage_size(job, tile, geometry), geometry.stage_capacity)}
     if needs["stage"][0] * (2 if fixed.double_buffer else 1) > geometry.stage_capacity:
