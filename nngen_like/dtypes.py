@@ -38,6 +38,10 @@ class DType:
     def high(self) -> int:
         return (1 << (self.width - self.signed)) - 1
 
+    @property
+    def exceeds_int64(self) -> bool:
+        return self.high >= 1 << 63
+
     def to_str(self) -> str:
         return f"{'' if self.signed else 'u'}{self.base}{self.width}{f'_{self.point}' if self.point else ''}"
 

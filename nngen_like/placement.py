@@ -48,7 +48,7 @@ class Placement:
 
     @property
     def _array_type(self) -> type:
-        return np.uint64 if self.dtype.high >= 1 << 63 else np.int64
+        return np.uint64 if self.dtype.exceeds_int64 else np.int64
 
     def _codes(self, data: np.ndarray) -> np.ndarray:
         width = self.dtype.stored_width

@@ -11,7 +11,7 @@ import numpy as np
 
 from .errors import InputError, SimulationError
 from .generate import generate, parameter_bytes
-from .operators.graph import as_tensors, evaluate, externs, fed_value, feeds_by_name, walk
+from .operators.graph import as_tensors, evaluate, externs, fed_value, feeds_by_name, host_values, walk
 from .operators.storage import Storage, placeholder
 from .operators.tensor import Tensor
 from .sim import Run, run_samples, write_testbench
@@ -45,8 +45,8 @@ def simulate(
     parameters = parameter_bytes({t: value for t, value in values.items() if not isinstance(t, placeholder)})
     expected = evaluate(outputs, dict(values.items())) if check or folder is not None else []
     if folder is not None:
-        host_values = [evaluate([*op.args, op], dict(values.items())) for op in externs(outputs)]
-        write_testbench(Path(folder, "testbench"), accelerator, parameters, sample, expected, host_values)
+        calls = host_values(outputs, dict(values.items()))
+        write_testbench(Path(folder, "testbench"), accelerator, parameters, sample, expected, calls)
         Path(folder, f"{name}.v").write_text(accelerator.verilog, "ascii")
     (run,) = run_samples(
         accelerator,

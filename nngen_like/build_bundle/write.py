@@ -10,7 +10,7 @@ import numpy as np
 
 from ..drivers import driver_files
 from ..errors import InputError
-from ..operators.graph import evaluate, externs
+from ..operators.graph import host_values
 from ..runtime import Bundle
 from ..runtime.manifest import bundle_files, is_bundle
 from ..sim import write_testbench
@@ -36,8 +36,7 @@ def write_bundle(
     check_destination(folder)
     inputs = bundle.encode(bundle.ends.before(sample))
     expected = bundle.run_integer_model(inputs)
-    feeds = dict(zip(bundle.graph_inputs, inputs, strict=True))
-    host_values = [evaluate([*call.args, call], feeds) for call in externs(bundle.graph_outputs)]
+    calls = host_values(bundle.graph_outputs, dict(zip(bundle.graph_inputs, inputs, strict=True)))
     target = folder.resolve()
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -49,7 +48,7 @@ def write_bundle(
             for name, data in files.items():
                 (fresh / name).parent.mkdir(parents=True, exist_ok=True)
                 (fresh / name).write_bytes(data)
-            write_testbench(fresh, bundle.accelerator, bundle.parameters, inputs, expected, host_values)
+            write_testbench(fresh, bundle.accelerator, bundle.parameters, inputs, expected, calls)
             swap_in(fresh, target)
     except OSError as error:
         raise InputError(f"cannot write the bundle {folder}: {error.strerror}") from None

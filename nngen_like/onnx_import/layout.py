@@ -29,10 +29,6 @@ class Layout:
     def row_major(cls, shape: Shape) -> Layout:
         return cls(shape, _merged([(math.prod(shape), 1)]))
 
-    @property
-    def is_row_major(self) -> bool:
-        return len(self.runs) <= 1
-
     def reshaped(self, shape: Shape) -> Layout:
         return Layout(shape, self.runs)
 

@@ -96,16 +96,17 @@ def evaluate(outputs: Iterable[Tensor], feeds: Mapping[Tensor, Any]) -> list[np.
             values[tensor] = fed_value(tensor, feeds.get(tensor))
             continue
         assert isinstance(tensor, Operator)
-        values[tensor] = tensor.compute(values).astype(object if _is_huge(tensor) else np.int64, copy=False)
+        values[tensor] = tensor.compute(values).astype(object if tensor.dtype.exceeds_int64 else np.int64, copy=False)
         for arg in tensor.args:
             uses[arg] -= 1
             if not uses[arg]:
                 del values[arg]
-    return [np.array(values[tensor], np.uint64 if _is_huge(tensor) else np.int64) for tensor in outputs]
+    return [np.array(values[tensor], np.uint64 if tensor.dtype.exceeds_int64 else np.int64) for tensor in outputs]
 
 
-def _is_huge(tensor: Tensor) -> bool:
-    return tensor.dtype.high >= 1 << 63
+def host_values(outputs: Iterable[Tensor], feeds: Mapping[Tensor, Any]) -> list[list[np.ndarray]]:
+    """For each extern, its operands and then its result."""
+    return [evaluate([*call.args, call], feeds) for call in externs(outputs)]
 
 
 def feeds_by_name(tensors: Iterable[Tensor], named: Mapping[str, Any]) -> dict[Tensor, Any]:

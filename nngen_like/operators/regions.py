@@ -56,7 +56,7 @@ class pad(Buffered, Movement):
         value, *fill = arrays
         shape = [size + sum(pair) for size, pair in zip(value.shape, self.widths, strict=True)]
         filler = fill[0].item() if fill else self.pad_value
-        padded = np.full(shape, filler, object if self.value.dtype.high >= 1 << 63 else value.dtype)
+        padded = np.full(shape, filler, object if self.value.dtype.exceeds_int64 else value.dtype)
         padded[tuple(slice(before, before + n) for n, (before, _) in zip(value.shape, self.widths, strict=True))] = (
             value
         )

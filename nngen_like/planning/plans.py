@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..files import write_whole
+from ..files import with_tuples, write_whole
 from ..generate import to_verilog
 from ..operators.graph_json import nodes_from_json
 from ..operators.tensor import Tensor
@@ -86,17 +86,11 @@ class Plan:
 
 def plan_from_json(data: Mapping[str, Any]) -> Plan:
     parts = {
-        "config": _with_tuples(data["config"]),
-        "layers": tuple(JobReport(**_with_tuples(layer)) for layer in data["layers"]),
+        "config": with_tuples(data["config"]),
+        "layers": tuple(JobReport(**with_tuples(layer)) for layer in data["layers"]),
         "timeline": tuple(Activity(*each) for each in data["timeline"]),
     }
     return Plan(**{key: value for key, value in data.items() if key != "format"} | parts)
-
-
-def _with_tuples(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {key: _with_tuples(value) for key, value in data.items()}
-    return tuple(data) if isinstance(data, list) else data
 
 
 def load_plan(filename: str | PathLike[str]) -> Plan:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..boundary import Arrangement, Port, Value
 from ..dtypes import DType
+from ..files import with_tuples
 from ..grid import Grid, OnGrids
 from ..host import Ends, HostFunction, HostGraph
 
@@ -69,7 +70,3 @@ def port_from_json(data: dict[str, Any]) -> Port:
 
 def grid_from_json(data: dict[str, Any]) -> Grid:
     return Grid(data["scale"], data["zero_point"])
-
-
-def with_tuples(data: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..accelerator import Accelerator
 from ..errors import InputError
+from ..files import with_tuples
 from ..operators.graph import externs
 from ..placement import Placement
 from .bundle import Bundle, Connection
@@ -26,7 +27,6 @@ from .host_json import (
     host_graph_from_json,
     host_graph_to_json,
     port_from_json,
-    with_tuples,
 )
 from .images import Preparation
 from .parameter_file import parameter_file
