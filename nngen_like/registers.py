@@ -35,7 +35,7 @@ class Register(_Described):
     COUNT_STEP = 13, "rw", "The step to count; 0 is idle."
     COUNT_DIVIDER = 14, "rw", "See `count`."
     STEP = 15, "r", "The job whose results are being written or waited for, from 1; 0 when idle."
-    ERROR = 16, "r", "0, or the first error response since start: 2 is SLVERR and 3 DECERR, plus 4 for a write."
+    ERROR = 16, "r", "0, or the run's first error: 1 is a bad length, 2 SLVERR and 3 DECERR, plus 4 for a write."
     ERROR_ADDRESS = 17, "r", "Its bus address: that of the word for a read, and of the burst for a write."
     CYCLES = 18, "r", "Cycles of the latest run. This and the next three are zeroed at start, and wrap."
     ARRAY_CYCLES = 19, "r", "Those in which the array multiplied."
@@ -56,3 +56,4 @@ class MapRegister(_Described):
 
 
 ISR_BUSY, ISR_EXTERN = 0, 1
+ERROR_LENGTH = 1

@@ -76,12 +76,15 @@ _FORMS = {
     "extern": _Form(last=("func",)),
     "leaky_relu": _Form(("features",)),
     "relu6": _Form(extra={"features_scale_factor": None}, adjust=_set_input_scale),
+    "gelu": _Form(extra={"features_scale_factor": None}, adjust=_set_input_scale),
+    **dict.fromkeys(("layer_norm", "rms_norm"), _Form(("x", "weight", "bias", "shamt"))),
+    "scaled_dot_product_attention": _Form(operators.scaled_dot_product_attention.operand_names[:-1]),
     "sigmoid": _Form(extra=_INDEX, adjust=_set_index_map),
     "exp": _Form(extra=_INDEX | {"features_bias": 0}, adjust=_set_index_map),
 }
 _NOT_COMPUTED = {
     *("placeholder", "variable", "constant", "full", "ones", "zeros", "full_like", "ones_like", "zeros_like"),
-    *("eval", "is_elementwise_operator", "leaky_relu_base", "get_leaky_relu_op", "real_function"),
+    *("eval", "is_elementwise_operator", "leaky_relu_base", "get_leaky_relu_op", "real_function", "ragged"),
     # These are built from the others.
     *("conv2d_transpose", "depth_to_space", "maximum", "minimum", "prelu", "resize", "space_to_depth", "split", "take"),
 }

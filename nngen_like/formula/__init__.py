@@ -4,6 +4,7 @@ from .evaluate import evaluate, evaluate_on
 from .expression import (
     Expr,
     absolute,
+    across,
     balanced,
     clamp,
     constant,
@@ -25,6 +26,7 @@ from .rounding import divide_rounding, divide_truncating, move_point, shift_away
 __all__ = [
     "Expr",
     "absolute",
+    "across",
     "balanced",
     "clamp",
     "constant",

@@ -26,6 +26,11 @@ def _lookup(node: Expr, index: np.ndarray) -> np.ndarray:
     return np.array(node.detail[low : high + 1], index.dtype)[(index - low).astype(np.int64)]
 
 
+def _across(node: Expr, x: np.ndarray) -> np.ndarray:
+    how, length = node.detail
+    return getattr(np.broadcast_to(x, (*x.shape[:-1], length)), how)(-1, keepdims=True)
+
+
 _MEANINGS: dict[str, Callable[..., Any]] = {
     "add": lambda node, a, b: a + b,
     "subtract": lambda node, a, b: a - b,
@@ -42,6 +47,7 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     "within": lambda node, a: a,
     "divide": lambda node, a, b: np.where(b == 0, 0, a // np.maximum(b, 1)),
     "lookup": _lookup,
+    "across": _across,
 }
 
 

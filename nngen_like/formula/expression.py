@@ -158,6 +158,12 @@ def fetch(address: Expr, dtype: DType) -> Expr:
     return _node("fetch", (address,), dtype.low, dtype.high, dtype)
 
 
+def across(x: Expr, reduction: tuple[str, int]) -> Expr:
+    """The sum, max or min of a row of this length, along the last axis. Hardware takes a pass over the row for it."""
+    count = reduction[1] if reduction[0] == "sum" else 1
+    return _node("across", (x,), count * x.low, count * x.high, reduction)
+
+
 def known_within(x: Expr, bounds: tuple[int, int]) -> Expr:
     """x, which the caller knows to lie in a narrower range than its parts show."""
     return _node("within", (x,), max(x.low, bounds[0]), min(x.high, bounds[1]), bounds)
@@ -191,6 +197,7 @@ _BUILDERS: dict[str, Callable[..., Expr]] = {
     "lookup": lookup,
     "fetch": fetch,
     "within": known_within,
+    "across": across,
 }
 
 

@@ -8,9 +8,12 @@ from numbers import Real
 
 from ..dtypes import DType
 from ..errors import InputError
-from ..formula import Expr, maximum, minimum, shift_away, where
-from .elementwise import Elementwise
+from ..formula import Expr, absolute, clamp, constant, maximum, minimum, shift_away, where
+from ..formula.functions import as_multiplier, tabulated
+from .elementwise import Elementwise, precision
 from .tensor import Tensor, Term
+
+_GELU_REACH = 5  # beyond this, the tail is below 2**-21
 
 
 class Activation(Elementwise):
@@ -24,10 +27,7 @@ class Activation(Elementwise):
     @property
     def input_unit(self) -> float:
         """The input integer that stands for 1."""
-        factor = self.input_scale_factor or self.features.scale_factor
-        if not 0 < factor < math.inf:
-            raise self.refusal(f"the scale_factor of {self.features!r} must be a positive number, not {factor!r}")
-        return factor * 2**self.features.dtype.point
+        return self.unit_of(self.features, self.input_scale_factor)
 
 
 class relu(Activation):
@@ -40,9 +40,53 @@ class relu(Activation):
 class relu6(relu):
     """max(x, 0), capped at 6 times the input's rounded `scale_factor`"""
 
+    @property
+    def scaled_operands(self) -> tuple[Tensor, ...]:
+        return (self.features,)
+
     def formula(self, term: Term) -> Expr:
         capped = minimum(maximum(term(self.features), 0), term(6 * round(self.input_unit)))
         return self.from_point(capped, self.features.dtype.point)
+
+
+def _normal_tail(t: float) -> float:
+    return math.erfc(t * _GELU_REACH / math.sqrt(2)) / 2
+
+
+def _tanh_tail(t: float) -> float:
+    x = t * _GELU_REACH
+    return (1 - math.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+
+
+class gelu(Activation):
+    """x * P(N(0, 1) < x), on the scale of x, which is read by its `scale_factor`; `approximate` is 'none' or 'tanh'"""
+
+    def __init__(
+        self,
+        features: Tensor,
+        dtype: DType | None = None,
+        name: str | None = None,
+        par: int = 1,
+        *,
+        approximate: str = "none",
+    ) -> None:
+        super().__init__(features, dtype, name, par)
+        if approximate not in ("none", "tanh"):
+            raise self.refusal(f"approximate must be 'none' or 'tanh', not {approximate!r}")
+        self.approximate = approximate
+
+    @property
+    def scaled_operands(self) -> tuple[Tensor, ...]:
+        return (self.features,)
+
+    def formula(self, term: Term) -> Expr:
+        """It is relu(x) less |x| times the distribution's tail."""
+        x, bits, point = term(self.features), precision(self.dtype) + 2, self.features.dtype.point
+        multiplier, shift = as_multiplier(2 ** (bits + 2) / (_GELU_REACH * self.input_unit), bits)
+        place = clamp(absolute(x) * term(multiplier) >> term(shift), 0, (1 << (bits + 2)) - 1)
+        tail = tabulated(_tanh_tail if self.approximate == "tanh" else _normal_tail, place, bits + 2, 1 << bits)
+        exact, dropped = (maximum(x, 0) << bits) - absolute(x) * tail, point + bits - self.dtype.point
+        return shift_away(exact << max(-dropped, 0), constant(max(dropped, 0)))
 
 
 class leaky_relu_base(Activation):

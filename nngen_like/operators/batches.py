@@ -7,13 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 from tqdm import tqdm
 
-from .convolution import conv2d
-from .elementwise import Elementwise
+from .first_axis import keeps_samples_apart
 from .graph import walk
-from .movement import concat, reshape, transpose, upsampling2d
-from .pooling import Pool
-from .reduction import Reduction
-from .regions import pad, slice_
 from .storage import placeholder
 from .tensor import Operator, Tensor
 
@@ -40,29 +35,7 @@ def _batch_size(tensors: list[Tensor]) -> int:
     fed: set[Tensor] = {tensor for tensor in tensors if isinstance(tensor, placeholder)}
     for tensor in tensors:
         if isinstance(tensor, Operator) and fed.intersection(tensor.args):
-            if not _keeps_samples_apart(tensor, fed):
+            if not keeps_samples_apart(tensor, fed):
                 return 1
             fed.add(tensor)
     return max(1, _BATCH_ELEMENTS // max(tensor.length for tensor in fed))
-
-
-def _keeps_samples_apart(op: Operator, fed: set[Tensor]) -> bool:
-    """Whether samples joined along the first axis of the `fed` operands come out joined in the same way."""
-    if isinstance(op, conv2d):
-        return fed.isdisjoint(op.args[1:])
-    if isinstance(op, Elementwise):
-        rows = {arg: arg.shape[0] if len(arg.shape) == len(op.shape) else None for arg in op.streamed}
-        return fed.isdisjoint(op.tables) and all(
-            count == op.shape[0] if arg in fed else count in (1, None) for arg, count in rows.items()
-        )
-    if isinstance(op, concat):
-        return op.axis != 0 and fed.issuperset(op.args)
-    if isinstance(op, transpose):
-        return op.axes[0] == 0
-    if isinstance(op, Reduction):
-        return 0 not in op.axes
-    if isinstance(op, pad):
-        return op.widths[0] == (0, 0) and fed.isdisjoint(op.args[1:])
-    if isinstance(op, slice_):
-        return op.keeps_first_axis
-    return isinstance(op, Pool | reshape | upsampling2d)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -32,6 +31,7 @@ class conv2d(Operator):
 
     operand_names = ("input", "filter", *CHANNEL_OPERANDS, "pad_value")
     _knob_names = ("par_ich", "par_och", "par_col")  # for refusals: matmul has its own
+    filter_batch: Shape = (1, 1, 1)  # in a batched matmul, the filters differ along these axes of the image
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class conv2d(Operator):
         super().__init__(name)
         self.input, self.filter = self.checked_tensor("input", input), self.checked_tensor("filter", filter)
         self.input_shape = self._image_shape("input", self.input, input_shape)
-        self.filter_shape = self._image_shape("filter", self.filter, filter_shape)
+        self.filter_shape = self._image_shape("filter", self.filter, filter_shape, math.prod(self.filter_batch))
         self.groups = self.checked_integer("groups", groups, 1)
         if self.input_shape[3] != self.filter_shape[3] * self.groups:
             in_groups = f" in each of {groups} groups" * (groups > 1)
@@ -122,15 +122,15 @@ class conv2d(Operator):
             self, par_ich=par_ich, par_och=par_och, par_col=par_col, par_row=par_row, stationary=stationary
         )
 
-    def _image_shape(self, what: str, tensor: Tensor, view: Any) -> Shape:
+    def _image_shape(self, what: str, tensor: Tensor, view: Any, copies: int = 1) -> Shape:
         if view is None:
             return checked_image(self, what, tensor).shape
         shape = self.checked_shape(view)
-        self._check_view(what, shape, tensor.shape)
+        self._check_view(what, shape, tensor.shape, copies)
         return shape
 
-    def _check_view(self, what: str, image: Shape, stored: Shape) -> None:
-        if len(image) != 4 or math.prod(image) != math.prod(stored) or image[-1] != stored[-1]:
+    def _check_view(self, what: str, image: Shape, stored: Shape, copies: int = 1) -> None:
+        if len(image) != 4 or copies * math.prod(image) != math.prod(stored) or image[-1] != stored[-1]:
             raise self.refusal(f"{what} cannot be both {image} and {stored}; keep its size and its last axis")
 
     def _channel_tensor(self, what: str, value: Any) -> Tensor | None:
@@ -217,8 +217,7 @@ class conv2d(Operator):
     def channel_operand(self, name: str) -> Tensor | int:
         return getattr(self, name) or self.neutral_operand(name)
 
-    @staticmethod
-    def neutral_operand(name: str) -> int:
+    def neutral_operand(self, name: str) -> int:
         """The number that stands in for an absent channel operand."""
         return int(name == "scale")
 
@@ -286,13 +285,15 @@ class conv2d(Operator):
             image = image.reshape(self.input_shape)
         elif self.input_shape != self.input.shape:
             image = image.reshape(-1, *self.input_shape[1:])
-        sums = np.concatenate([self._sums(rows, values) for rows in self._unfolded(image, values)])
+        sums = np.concatenate([self.sums(rows, values[self.filter], values) for rows in self._unfolded(image, values)])
+        return self.results(sums, values).reshape(-1, *self.shape[1:])
 
+    def results(self, sums: np.ndarray, values: Values) -> np.ndarray:
         def finish(term: Term) -> Expr:
             channel = {name: term(self.channel_operand(name)) for name in CHANNEL_OPERANDS}
             return self.activate(self.requantize(wrap(term(sums), self.sum_dtype), channel, term), term)
 
-        return run_formula(finish, values).reshape(-1, *self.shape[1:])
+        return run_formula(finish, values)
 
     def _unfolded(self, image: np.ndarray, values: Values) -> Iterator[np.ndarray]:
         """`unfold`, a few images at a time."""
@@ -313,12 +314,14 @@ class conv2d(Operator):
         columns = weights.reshape(self.groups, -1, self.terms_per_sum).swapaxes(1, 2)
         return matmul(rows, columns).swapaxes(0, 1).reshape(-1, self.filter_shape[0])
 
-    def _sums(self, rows: np.ndarray, values: Values) -> np.ndarray:
-        weights = values[self.filter].reshape(-1, self.terms_per_sum)
+    def plain_matmul(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        product = self._any_product()
+        return exact_matmul(a, b, max(-product.low, product.high))
+
+    def sums(self, rows: np.ndarray, weights: np.ndarray, values: Values) -> np.ndarray:
+        weights = weights.reshape(-1, self.terms_per_sum)
         if self.has_plain_products:
-            product = self._any_product()
-            matmul = functools.partial(exact_matmul, largest_product=max(-product.low, product.high))
-            return self.contract(rows, self.factors(weights), matmul)
+            return self.contract(rows, self.factors(weights), self.plain_matmul)
         block = max(1, _BLOCK_ELEMENTS // weights.size)
         blocks = (rows[:, first : first + block] for first in range(0, rows.shape[1], block))
         return np.concatenate([self._sums_by_formula(each, weights, values) for each in blocks])

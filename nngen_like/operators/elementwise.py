@@ -15,8 +15,15 @@ def point_of(operand: Tensor | int) -> int:
     return operand.dtype.point if isinstance(operand, Tensor) else 0
 
 
+def precision(dtype: DType) -> int:
+    """The bits to which a smooth function is worked out for a result of this type."""
+    return min(max(dtype.width, 8), 16)
+
+
 class Elementwise(LaneOperator):
     """Operands broadcast as in NumPy, and the result wraps to the dtype."""
+
+    row_length = 0  # where the formula reduces rows of the last axis, their length
 
     def __init__(self, dtype: DType | None, name: str | None, par: int, **operands: Any) -> None:
         super().__init__(name)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from .elementwise import Elementwise
+from .first_axis import ragged_part
 from .host import extern
 from .movement import upsampling2d
 from .storage import Storage, placeholder
@@ -18,7 +19,7 @@ from .tensor import Operator, Tensor
 
 def is_elementwise_operator(op: Any) -> bool:
     """Whether each element of the result comes from one element of each operand."""
-    return isinstance(op, Elementwise | upsampling2d)
+    return isinstance(op, upsampling2d) or (isinstance(op, Elementwise) and not op.row_length)
 
 
 def as_tensors(objs: Any) -> list[Tensor]:
@@ -89,6 +90,8 @@ def evaluate(outputs: Iterable[Tensor], feeds: Mapping[Tensor, Any]) -> list[np.
     """The integer model. Stored tensors that `feeds` lacks use their own values."""
     outputs = list(outputs)
     tensors = walk(outputs)
+    ragged = ragged_part(tensors)
+    lengths = fed_value(ragged.source.lengths, feeds.get(ragged.source.lengths)) if ragged else np.zeros(0)
     uses = Counter([*outputs, *(arg for tensor in tensors for arg in tensor.args)])
     values: dict[Tensor, np.ndarray] = {}
     for tensor in tensors:
@@ -97,6 +100,8 @@ def evaluate(outputs: Iterable[Tensor], feeds: Mapping[Tensor, Any]) -> list[np.
             continue
         assert isinstance(tensor, Operator)
         values[tensor] = tensor.compute(values).astype(object if tensor.dtype.exceeds_int64 else np.int64, copy=False)
+        if ragged and tensor in ragged.tensors:
+            values[tensor] = ragged.cleared(values[tensor], lengths)
         for arg in tensor.args:
             uses[arg] -= 1
             if not uses[arg]:

@@ -10,12 +10,10 @@ import numpy as np
 
 from .. import operators
 from ..dtypes import DType
-from .activation import relu6
 from .convolution import conv2d
 from .graph import labels
 from .storage import Storage, parameter, placeholder, variable
-from .tables import Tabulated
-from .tensor import Tensor
+from .tensor import Operator, Tensor
 
 # A file can name only these classes, so opening it runs no code of its choosing.
 _CLASSES = {name: kind for name in operators.__all__ if isinstance(kind := getattr(operators, name), type)}
@@ -30,7 +28,7 @@ def nodes_to_json(tensors: Sequence[Tensor]) -> list[dict[str, Any]]:
     numbers, names = {tensor: number for number, tensor in enumerate(tensors)}, labels(tensors)
     ranks = sorted({tensor.rank for tensor in tensors if isinstance(tensor, Storage)})
     activations = (tensor.act_func if isinstance(tensor, conv2d) else tensor for tensor in tensors)
-    scaled = {each.features for each in activations if isinstance(each, relu6 | Tabulated)}
+    scaled = {operand for each in activations if isinstance(each, Operator) for operand in each.scaled_operands}
     nodes = []
     for tensor in tensors:
         kind, arguments = type(tensor), tensor.arguments()

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ..dtypes import DType
 from ..errors import InputError
 from .activation import Activation
 from .convolution import conv2d
 from .movement import transpose
-from .tensor import Tensor, is_flag
+from .tensor import Shape, Tensor, Values, is_flag
 
 
 class matmul(conv2d):
-    """a @ b, then as conv2d. `b` is (K, N), or (N, K) with `transposed_b`, which needs no transposing pass."""
+    """a @ b, then as conv2d. `b` is (K, N), or (N, K) with `transposed_b`, which needs no transposing pass.
+
+    `a` may have one or two batch axes in front. So may `b`, each of the size 1 or of `a`'s.
+    """
 
     _knob_names = ("par_left_col", "par_out_col", "par_left_row")
 
@@ -53,25 +58,30 @@ class matmul(conv2d):
     ) -> None:
         label = "matmul" if name is None else f"matmul {name!r}"
         for operand in a, b:
-            if not isinstance(operand, Tensor) or len(operand.shape) > 2:
-                raise InputError(f"{label}: {operand!r} must be a tensor of one or two axes; reshape it")
+            if not isinstance(operand, Tensor) or len(operand.shape) > 4:
+                raise InputError(f"{label}: {operand!r} must be a tensor of one to four axes; reshape it")
         for flag in transposed_a, transposed_b:
             if not is_flag(flag):
                 raise InputError(f"{label}: transposed_a and transposed_b must be True or False, not {flag!r}")
-        left, right = transpose(a) if transposed_a else a, b if transposed_b else transpose(b)
+        left, right = _swapped(a) if transposed_a else a, b if transposed_b else _swapped(b)
         (rows, inner), (columns, right_inner) = (1, *left.shape)[-2:], (1, *right.shape)[-2:]
         if inner != right_inner:
             raise InputError(
                 f"{label}: rows of {a!r} have {inner} elements, but {b!r} takes {right_inner}; "
                 "b is (K, N), or (N, K) with transposed_b=True"
             )
+        batch, own = left.shape[:-2], right.shape[:-2]
+        aligned = (1,) * (len(batch) - len(own)) + own
+        if len(own) > len(batch) or any(size not in (1, full) for size, full in zip(aligned, batch, strict=True)):
+            raise InputError(f"{label}: each batch axis of {b!r} must be 1, or as long as that of {a!r}; repeat a")
+        self.filter_batch = _three(aligned)
         super().__init__(
             *(left, right, (1, 1, 1, 1), bias, scale, rshift_mul, rshift_sum, rshift_out, act_func, "VALID"),
             *(asymmetric_clip, dtype, mul_dtype, sum_dtype, name, par_left_col, par_out_col, par_left_row),
             stationary=stationary,
-            input_shape=(rows, 1, 1, inner),
+            input_shape=(*_three((*batch, rows)), inner),
             filter_shape=(columns, 1, 1, inner),
-            out_shape=(rows, columns),
+            out_shape=(*batch, rows, columns),
             act_scale_factor=act_scale_factor,
         )
 
@@ -113,7 +123,25 @@ class matmul(conv2d):
             stationary=stationary,
         )
 
+    def compute(self, values: Values) -> np.ndarray:
+        a, b = values[self.input], values[self.filter]
+        if b.ndim <= 2:
+            return super().compute(values)
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        a, b = (np.broadcast_to(each, batch + each.shape[-2:]) for each in (a, b))
+        sums = np.concatenate([self.sums(a[place][None], b[place], values) for place in np.ndindex(batch)])
+        return self.results(sums, values).reshape(*batch, a.shape[-2], -1)
+
     def arguments(self) -> dict[str, Any]:
         operands = {"a": self.input, "b": self.filter, "transposed_b": True}
         knobs = {"par_left_col": self.par_ich, "par_out_col": self.par_och, "par_left_row": self.par_col}
         return operands | self.shared_arguments() | knobs
+
+
+def _swapped(matrices: Tensor) -> Tensor:
+    rank = len(matrices.shape)
+    return transpose(matrices, (*range(rank - 2), rank - 1, rank - 2) if rank > 2 else None)
+
+
+def _three(sizes: Shape) -> Shape:
+    return sizes + (1,) * (3 - len(sizes))

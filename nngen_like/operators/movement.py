@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Movement(Gathering):
 class reshape(Movement):
     """The same elements in another shape. One size may be -1 or None, and is inferred."""
 
-    operand_names = ("tensor",)
+    operand_names: ClassVar[tuple[str, ...]] = ("tensor",)
 
     def __init__(self, tensor: Tensor, shape: Any, dtype: DType | None = None, name: str | None = None) -> None:
         super().__init__(name)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .. import formula
 from ..bits import index_bits, is_power_of_two
@@ -60,10 +59,9 @@ class Tabulated(Activation):
         self.lut_clip = self.checked_real("lut_clip", lut_clip, 0, 300)
         self.range_rate = self.checked_real("range_rate", range_rate, 0, 1)
 
-    def checked_real(self, what: str, value: Any, above: float, most: float) -> float:
-        if not isinstance(value, Real) or not above < float(value) <= most:
-            raise self.refusal(f"{what} must be a number above {above} and up to {most}, not {value!r}")
-        return float(value)
+    @property
+    def scaled_operands(self) -> tuple[Tensor, ...]:
+        return (self.features,)
 
     @property
     def reach(self) -> int:

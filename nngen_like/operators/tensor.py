@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -15,12 +15,12 @@ import numpy as np
 from ..bits import is_power_of_two
 from ..dtypes import DType, int32
 from ..errors import InputError
-from ..formula import Expr, evaluate_on, lookup, maximum, minimum
+from ..formula import Expr, across, evaluate_on, lookup, maximum, minimum
 from ..placement import Placement
 
 Shape = tuple[int, ...]
 Term = Callable[[Any], Expr]
-"""Makes a formula's term of an operand: a tensor, an `Entry`, `Stretches` or a Python integer."""
+"""Makes a formula's term of an operand: a tensor, an `Entry`, `Across`, `Stretches` or a Python integer."""
 Values = Mapping["Tensor", np.ndarray]
 
 _serials = itertools.count()
@@ -32,6 +32,15 @@ class Entry:
 
     table: Tensor
     index: Expr
+
+
+@dataclass(frozen=True)
+class Across:
+    """The sum, max or min of `value` over a row of the last axis."""
+
+    how: str
+    value: Expr
+    length: int
 
 
 @dataclass(frozen=True)
@@ -185,6 +194,11 @@ class Tensor:
             raise self.refusal(f"{what} must be an integer{'' if least is None else f' >= {least}'}, not {value!r}")
         return int(value)
 
+    def checked_real(self, what: str, value: Any, above: float, most: float) -> float:
+        if not isinstance(value, Real) or not above < float(value) <= most:
+            raise self.refusal(f"{what} must be a number above {above} and up to {most}, not {value!r}")
+        return float(value)
+
     def checked_flag(self, what: str, value: Any) -> bool:
         if not is_flag(value):
             raise self.refusal(f"{what} must be True or False, not {value!r}; check the order of the arguments")
@@ -261,6 +275,24 @@ class Operator(Tensor):
             found.extend(operand if isinstance(operand, tuple) else [operand])
         return tuple(operand for operand in found if isinstance(operand, Tensor))
 
+    @property
+    def scaled_operands(self) -> tuple[Tensor, ...]:
+        """Those whose `scale_factor` has a part in the result."""
+        return ()
+
+    def unit_of(self, operand: Tensor, factor: float | None = None) -> float:
+        """The operand's integer that stands for 1."""
+        factor = factor or operand.scale_factor
+        if not 0 < factor < math.inf:
+            raise self.refusal(f"the scale_factor of {operand!r} must be a positive number, not {factor!r}")
+        return factor * 2**operand.dtype.point
+
+    def check_log2_scale(self, log2_scale: Tensor | int | None, shamt: Tensor | int) -> None:
+        if log2_scale is None and shamt != 0:
+            raise self.refusal("shamt shifts log2_scale; give both or neither")
+        if log2_scale.dtype.point if isinstance(log2_scale, Tensor) else (log2_scale or 0) < 0:
+            raise self.refusal(f"log2_scale must be of an integer type and not negative, unlike {log2_scale!r}")
+
     def result_dtype(self, dtype: DType | None) -> DType:
         """The given type, or else the widest of the operands'."""
         if dtype is not None:
@@ -301,6 +333,8 @@ def run_formula(build: Callable[[Term], Expr], values: Values) -> np.ndarray:
     def term_of(x: Any, term: Term) -> Expr:
         if isinstance(x, Entry):
             return lookup(x.index, tuple(values[x.table].tolist()))
+        if isinstance(x, Across):
+            return across(x.value, (x.how, x.length))
         return term(values[x] if isinstance(x, Tensor) else x.array() if isinstance(x, Stretches) else x)
 
     return evaluate_on(lambda term: build(lambda x: term_of(x, term)))
