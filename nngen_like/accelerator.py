@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from .dtypes import DType
+from .files import with_tuples
 from .placement import Placement
 
 
@@ -34,6 +38,41 @@ class HostCall:
 
 
 @dataclass(frozen=True)
+class RaggedBatch:
+    """Up to `sequences` of up to `longest` tokens each, packed end to end in `capacity` rows.
+
+    The other fields number the accelerator's inputs, outputs and steps: the input that holds the lengths, and those
+    that concern only the rows in use.
+    """
+
+    sequences: int
+    longest: int
+    capacity: int
+    lengths: int
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    steps: tuple[int, ...]
+
+    @property
+    def most_tokens(self) -> int:
+        return min(self.sequences * self.longest, self.capacity)
+
+    def fault(self, lengths: np.ndarray) -> str | None:
+        """Why the hardware would abort a run with these lengths."""
+        for length in lengths.tolist():
+            if not 0 <= length <= self.longest:
+                return f"a sequence has {length} tokens, and the design takes from 0 to {self.longest}; cut it"
+        if (total := sum(lengths.tolist())) > self.capacity:
+            return f"the sequences have {total} tokens in all, and the design holds {self.capacity}; split the batch"
+        return None
+
+    def tokens(self, inputs: Sequence[np.ndarray]) -> int:
+        """The rows that a run on these inputs computes: none if it aborts."""
+        lengths = np.ravel(inputs[self.lengths])
+        return 0 if self.fault(lengths) else int(lengths.sum())
+
+
+@dataclass(frozen=True)
 class Accelerator:
     """Addresses are those of the default map. `steps` names the jobs, in the order that they run."""
 
@@ -52,6 +91,15 @@ class Accelerator:
     host_calls: tuple[HostCall, ...]  # in the order that they come
     design_hash: int = 0  # what its register of that name reads
     step_writes: tuple[int, ...] = ()  # the bytes that each step writes; 0 for the host's
+    ragged: RaggedBatch | None = None  # predictions and `step_writes` are then for its fullest batch
+
+    def writes_for(self, tokens: int) -> tuple[int, ...]:
+        """`step_writes`, with so many tokens in use."""
+        ragged = self.ragged
+        return tuple(
+            size * tokens // ragged.most_tokens if ragged and step in ragged.steps else size
+            for step, size in enumerate(self.step_writes)
+        )
 
     def to_json(self) -> dict[str, Any]:
         """Everything but the Verilog text."""
@@ -65,6 +113,7 @@ class Accelerator:
             "outputs": tuple(map(_placement, data["outputs"])),
             "steps": tuple(data["steps"]),
             "step_writes": tuple(data.get("step_writes", ())),
+            "ragged": RaggedBatch(**with_tuples(data["ragged"])) if data.get("ragged") else None,
             "host_calls": tuple(
                 HostCall(call["opcode"], tuple(map(_placement, call["operands"])), _placement(call["result"]))
                 for call in data["host_calls"]

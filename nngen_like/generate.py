@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 import veriloggen as vg
 
-from .accelerator import Accelerator, HostCall
+from .accelerator import Accelerator, HostCall, RaggedBatch
 from .bits import round_up
 from .config import parse_config
 from .errors import InputError
-from .operators.graph import as_tensors, externs, walk
+from .operators.first_axis import ragged_part
+from .operators.graph import as_tensors, consumers, externs, walk
+from .operators.ragged import ragged
 from .operators.storage import Storage, placeholder
 from .operators.tensor import Tensor
 from .scheduler import schedule
@@ -57,6 +59,23 @@ class Design:
                 HostCall(op.opcode, tuple(layout.placements[arg] for arg in op.args), layout.placements[op])
                 for op in externs(self.outputs)
             ),
+            ragged=self._ragged_batch(),
+        )
+
+    def _ragged_batch(self) -> RaggedBatch | None:
+        tensors, inputs = walk(self.outputs), self.layout.inputs
+        if (part := ragged_part(tensors)) is None:
+            return None
+        source, readers = part.source, consumers(tensors)
+        packed = {t for t in inputs if all(isinstance(op, ragged) and op.tokens is t for op in readers[t])}
+        return RaggedBatch(
+            sequences=source.lengths.length,
+            longest=source.longest,
+            capacity=source.shape[0],
+            lengths=inputs.index(source.lengths),
+            inputs=tuple(slot for slot, tensor in enumerate(inputs) if tensor in packed - {*self.outputs}),
+            outputs=tuple(slot for slot, tensor in enumerate(self.outputs) if tensor in part.tensors),
+            steps=tuple(step for step, job in enumerate(self.plan.jobs) if getattr(job, "ragged", False)),
         )
 
 

@@ -4,6 +4,7 @@
 //   latency A B   memory answers after A cycles, and begins at bus address B
 //   stall A B     each channel stalls A percent of the time, with seed B
 //   allow A B     the accelerator may write B words from A
+//   forbid A B    it may no longer write them
 //   fault A B     word A answers with the AXI response B
 //   reset 0 0     pulses the reset of the accelerator and its memory
 //   store A B     B words follow, for memory from A
@@ -142,7 +143,7 @@ module BENCH_board (input wire clk);
         "stall": {stall_percent, seed} <= {a[31:0], b[31:0]};
         "fault": {faulty_word, fault} <= {a[31:0], b[1:0]};
         "reset": power_on <= 7;
-        "allow": for (i = 0; i < b; i = i + 1) dram.writable[a + i] = 1;
+        "allow", "forbid": for (i = 0; i < b; i = i + 1) dram.writable[a + i] = command == "allow";
         "store": for (i = 0; i < b; i = i + 1) begin
           items = $fscanf(script, "%h", word);
           dram.words[a + i] = word;

@@ -75,7 +75,9 @@ class Board(Script):
         return np.frombuffer(bytes.fromhex("".join(reversed(words))), np.uint8)[::-1]
 
     def read_tensor(self, placement: Placement) -> np.ndarray:
-        return placement.unpack(self.read_memory(placement.address, placement.size))
+        """Unused rows come back as 0, as from `eval`."""
+        data = self.read_memory(placement.address, self.in_use(placement).size)
+        return placement.unpack(np.pad(data, (0, max(placement.size - len(data), 0))))
 
 
 @contextmanager

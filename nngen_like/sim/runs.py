@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..accelerator import Accelerator
-from ..errors import SimulationError
+from ..errors import InputError, SimulationError
 from ..registers import Register
 from .bench import bench_text
 from .board import simulated_board
@@ -44,6 +44,8 @@ def run_samples(
 
     `host` has a function for each of its host calls.
     """
+    for inputs in samples:
+        _check_lengths(accelerator, inputs)
     conditions, each = Conditions(latency, stall_percent, seed, max_cycles), accelerator.predicted_cycles
     runs: list[Run] = []
     with (
@@ -64,7 +66,7 @@ def run_samples(
             board.finish()
             cycles = int(board.answer("cycles"))
             outputs = [board.read_tensor(output) for output in accelerator.outputs]
-            runs.append(Run(outputs, cycles, board.clock.step_cycles(cycles)))
+            runs.append(Run(outputs, cycles, board.clock.step_cycles(cycles, board.tokens)))
             board.on_progress(0)
     return runs
 
@@ -81,6 +83,7 @@ def write_testbench(
 
     For each host call, `host_values` has the operands to expect and then the result to give.
     """
+    _check_lengths(accelerator, inputs)
     Path(folder).mkdir(parents=True, exist_ok=True)
     Path(folder, "testbench.v").write_text(bench_text(accelerator, accelerator.address_space), "ascii")
     with Path(folder, "testbench.script").open("w", encoding="ascii") as file:
@@ -96,3 +99,8 @@ def write_testbench(
         for placement, values in zip(accelerator.outputs, expected, strict=True):
             script.expect(placement, values)
         script.command("end")
+
+
+def _check_lengths(accelerator: Accelerator, inputs: Sequence[np.ndarray]) -> None:
+    if (ragged := accelerator.ragged) and (fault := ragged.fault(np.ravel(inputs[ragged.lengths]))):
+        raise InputError(fault)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
@@ -47,6 +47,7 @@ class Script:
         self.accelerator, self.conditions, self._send = accelerator, conditions, send
         self._beat = accelerator.ports.maxi_datawidth // 8
         self._noise = np.random.default_rng(conditions.seed)
+        self.tokens = 0  # in use in the latest run of a ragged design
 
     def command(self, word: str, a: int = 0, b: int = 0) -> None:
         self._send(f"{word} {a:x} {b:x}\n")
@@ -67,11 +68,22 @@ class Script:
         """The memory gives this AXI response for the word at `address`, and OKAY for all others."""
         self.command("fault", address // self._beat, response)
 
+    def in_use(self, placement: Placement) -> Placement:
+        """Without the rows of a ragged input or output that the latest run leaves alone."""
+        design, ragged = self.accelerator, self.accelerator.ragged
+        packed = ragged and [*(design.inputs[n] for n in ragged.inputs), *(design.outputs[n] for n in ragged.outputs)]
+        return (
+            replace(placement, shape=(self.tokens, *placement.shape[1:])) if placement in (packed or ()) else placement
+        )
+
     def store_tensor(self, placement: Placement, values: np.ndarray) -> None:
-        """Padding holds noise, which the hardware must ignore."""
-        self.store(placement.address, placement.pack(values, self._noise.integers(0, 256, placement.size, np.uint8)))
+        """Padding and unused rows hold noise, which the hardware must ignore."""
+        noise, used = self._noise.integers(0, 256, placement.size, np.uint8), self.in_use(placement).size
+        self.store(placement.address, np.concatenate([placement.pack(values, noise)[:used], noise[used:]]))
 
     def expect(self, placement: Placement, values: np.ndarray) -> None:
+        whole, placement = np.reshape(values, placement.shape), self.in_use(placement)
+        values = whole[: placement.shape[0]]
         self.on_memory("expect", placement.address, placement.size)
         self._words(placement.pack(values), placement.pack(np.full(placement.shape, -1)))
 
@@ -87,6 +99,12 @@ class Script:
         self.command("write", Register.GLOBAL_OFFSET, base)
 
     def start(self, inputs: Sequence[np.ndarray]) -> None:
+        """Bad lengths reach the hardware, which may then write no row of a ragged output."""
+        if ragged := self.accelerator.ragged:
+            self.tokens = ragged.tokens(inputs)
+            for output in (self.accelerator.outputs[slot] for slot in ragged.outputs):
+                self.on_memory("forbid", output.address, output.size)
+                self.on_memory("allow", output.address, self.in_use(output).size)
         for placement, values in zip(self.accelerator.inputs, inputs, strict=True):
             self.store_tensor(placement, values)
         self.command("limit", self.conditions.patience(self.accelerator), Register.STEP)

@@ -13,7 +13,7 @@ class StepClock:
     """Steps write in order, so one ends when memory has answered all its bytes. The host's ends with its answer."""
 
     def __init__(self, accelerator: Accelerator) -> None:
-        self._writes, self._beat = accelerator.step_writes, accelerator.ports.maxi_datawidth // 8
+        self._accelerator, self._beat = accelerator, accelerator.ports.maxi_datawidth // 8
         self._restart()
 
     def _restart(self) -> None:
@@ -29,17 +29,18 @@ class StepClock:
         elif register == Register.EXTERN_RECV:
             self._resumed.append(cycle)
 
-    def step_cycles(self, total: int) -> tuple[int, ...]:
+    def step_cycles(self, total: int, tokens: int = 0) -> tuple[int, ...]:
         """They add up to `total`: as in a prediction, the first step bears the cycles of starting and finishing.
 
-        There are none if the design did not write what its description says.
+        There are none if the design did not write what its description says. `tokens` is for a ragged design.
         """
-        if not self._writes or self._stored[-1][0] != sum(self._writes):
+        writes = self._accelerator.writes_for(tokens)
+        if not writes or self._stored[-1][0] != sum(writes):
             return ()
         resumed = iter(self._resumed)
         own_ends = [
             self._stored[bisect_left(self._stored, (so_far, 0))][1] if size else next(resumed)
-            for size, so_far in zip(self._writes, itertools.accumulate(self._writes), strict=True)
+            for size, so_far in zip(self._accelerator.step_writes, itertools.accumulate(writes), strict=True)
         ]
         ends = [end + total - max(own_ends) for end in itertools.accumulate(own_ends, max)]
         return tuple(end - start for start, end in itertools.pairwise([0, *ends]))
