@@ -19,12 +19,13 @@ from ..operators.graph import walk
 from ..operators.movement import Movement
 from ..operators.prequantized import regrid
 from ..operators.reduction import Reduction
+from ..operators.rows import Normalization
 from ..operators.storage import Storage, placeholder
 from ..operators.tensor import Tensor
+from . import float_rows
+from .float_rows import Read
 
 Entry = TypeVar("Entry")
-Read = Callable[[Any], np.ndarray]
-"""Gives the value of an operand: a tensor, or a Python number."""
 Meaning = Callable[[Any, Read], np.ndarray]
 
 _CODED_WEIGHTS = ops.binary_weight_conv2d, ops.ternary_weight_conv2d, ops.log_weight_conv2d
@@ -69,7 +70,10 @@ def unfolded(op: ops.conv2d, image: np.ndarray) -> np.ndarray:
 def _convolution(op: ops.conv2d, read: Read) -> np.ndarray:
     if op.pad_value != 0:
         raise op.refusal("a pad_value belongs to a graph that is already quantized; leave it out")
-    sums = op.contract(unfolded(op, read(op.input)), read(op.filter))
+    if isinstance(op, ops.matmul) and len(op.filter.shape) > 2:
+        sums = read(op.input) @ read(op.filter).swapaxes(-1, -2)
+    else:
+        sums = op.contract(unfolded(op, read(op.input)), read(op.filter))
     result = ((sums + read(op.channel_operand("bias"))) * read(op.channel_operand("scale"))).reshape(-1, *op.shape[1:])
     return result if op.act_func is None else applied(op.act_func, result)
 
@@ -137,6 +141,11 @@ _MEANINGS: dict[type, Meaning] = {
     ops.sigmoid: lambda op, read: 1 / (1 + np.exp(-read(op.features))),
     ops.exp: _of_operands(np.exp, "features"),
     ops.real_function: lambda op, read: op.at(read(op.features)),
+    ops.gelu: float_rows.gelu,
+    ops.softmax: float_rows.softmax,
+    Normalization: float_rows.norm,
+    ops.scaled_dot_product_attention: float_rows.attention,
+    ops.ragged: lambda op, read: read(op.tokens),
     ops.lerp: lambda op, read: read(op.a) + (read(op.b) - read(op.a)) * read(op.weight) / 2**op.shamt,
     ops.max_pool: lambda op, read: functools.reduce(np.maximum, op.window.taps(read(op.value), -np.inf)),
     ops.avg_pool: lambda op, read: np.mean(list(op.window.taps(read(op.value), 0)), axis=0),
