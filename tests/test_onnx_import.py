@@ -80,7 +80,7 @@ def test_what_can_be_folded_costs_no_operator(name, expected):
 
 
 REFUSED = {
-    "MatMul of two run-time operands": lambda n: n.MatMul(n.input(3, 3), "x"),
+    "Gemm of two run-time operands": lambda n: n.Gemm(n.input(3, 3), "x"),
     "weight 'x' must be a constant": lambda n: n.Conv(n.input(1, 1, 3, 3), "x"),
     "bias has the shape": lambda n: n.Conv(image(n), n.weight(4, 3, 1, 1), n.weight(3)),
     "mode=cubic": lambda n: n.Resize(image(n), "", n.constant([1, 1, 2, 2]), mode="cubic"),
@@ -92,7 +92,7 @@ REFUSED = {
     "evenly spaced runs": lambda n: n.Gather(n.input(1, 999), n.ints(*n.rng.permutation(999)), axis=1),
     "3 spatial axes": lambda n: n.Conv(n.input(1, 1, 3, 3, 3), n.weight(1, 1, 1, 1, 1)),
     "NaN": lambda n: n.MatMul(n.input(1, 1), n.constant([[np.nan]])),
-    "Softmax.*at the end of the model": lambda n: n.conv(n.Softmax(image(n)), 3, 4),
+    "LogSoftmax.*at the end of the model": lambda n: n.conv(n.LogSoftmax(image(n)), 3, 4),
     "Relu.*flavour": lambda n: n.Relu(features(n), flavour=1),
     "operator acme.Relu": lambda n: n.Relu(features(n), domain="acme"),
     "has 3 channels, but": lambda n: n.conv(image(n), 5, 4),

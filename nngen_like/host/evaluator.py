@@ -11,6 +11,8 @@ from onnx import helper
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
+from ..errors import InputError
+from .graph import CHECK
 from .windows import WINDOW_OPERATORS
 
 
@@ -30,8 +32,20 @@ class DequantizeLinear(OpRun):
         return (np.asarray(steps * spread(scale), scale.dtype),)
 
 
+class Gather(OpRun):
+    """The importer's checks are look-ups that fail, with the message as the node's description."""
+
+    def _run(self, x: np.ndarray, indices: np.ndarray, axis: int = 0) -> tuple[np.ndarray, ...]:
+        try:
+            return (np.asarray(x.take(indices, axis)),)
+        except IndexError:
+            if self.onnx_node.doc_string.startswith(CHECK):
+                raise InputError(self.onnx_node.doc_string.removeprefix(CHECK)) from None
+            raise
+
+
 def reference_evaluator(proto: onnx.ModelProto | onnx.GraphProto, opsets: Any = None) -> ReferenceEvaluator:
-    replacements: list[Any] = [DequantizeLinear, *WINDOW_OPERATORS]
+    replacements: list[Any] = [DequantizeLinear, Gather, *WINDOW_OPERATORS]
     return ReferenceEvaluator(proto, opsets, new_ops=replacements)
 
 

@@ -14,6 +14,9 @@ from ..errors import InputError
 if TYPE_CHECKING:
     from .evaluator import Evaluator
 
+CHECK = "Checks an input: "
+"""How the description starts of a Gather that checks an input."""
+
 
 @dataclass(frozen=True)
 class HostGraph:
@@ -32,6 +35,8 @@ class HostGraph:
         """The outputs for one sample. Each input takes the shape and the type that the graph declares."""
         try:
             return self._evaluator.run(sample, every_value)
+        except InputError:
+            raise
         except Exception as error:  # onnx's operators raise whatever NumPy does
             what = ", ".join(self.nodes) or "the model"
             cause = str(error.__cause__ or error).partition("\n")[0]

@@ -28,6 +28,14 @@ def affine_of(graph: Graph, node: Node) -> Affine | None:
     return None
 
 
+def positive_gain(graph: Graph, node: Node) -> float | None:
+    """The factor of a node that only multiplies its operand by one number above 0."""
+    if node.op_type not in ("Mul", "Div") or not (affine := affine_of(graph, node)) or affine[0].size != 1:
+        return None
+    keeps_shape = graph.shapes[node.output] == graph.shapes[varying_input(graph, node)]
+    return affine[0].item() if keeps_shape and 0 < affine[0].item() < np.inf else None
+
+
 def varying_input(graph: Graph, node: Node) -> str:
     return next(name for name in node.inputs if name not in graph.constants)
 

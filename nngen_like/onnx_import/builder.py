@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..boundary import Arrangement, Shape
-from ..dtypes import DType
+from ..dtypes import DType, uint8
 from ..operators import placeholder, variable
 from ..operators.rearranging import moved, reshaped
 from ..operators.tensor import Tensor
@@ -101,6 +101,13 @@ class Builder:
         tensor = variable(dtype, value.shape, name)
         tensor.set_value(self.finite(name, value).astype(np.float32))
         return tensor
+
+    def flags(self, name: str) -> Tensor:
+        """An input of ones and zeros, which are not quantized."""
+        if name not in self.inputs:
+            arrangement = self.view(name).layout.arrangement()
+            self.inputs[name] = placeholder(uint8, arrangement.shape, name), arrangement
+        return self.inputs[name][0]
 
     def transposed(self, view: View, perm: Sequence[int]) -> View:
         layout = view.layout.transposed(perm)

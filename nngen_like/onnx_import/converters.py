@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from . import elementwise, linear, movement, pooling, quantized_values, reductions, regions, resizing
+from . import attention, elementwise, linear, movement, norms, pooling, quantized_values, reductions, regions, resizing
 from .builder import Builder, View
 from .expand_qoperators import QOPERATORS
 from .functions import FUNCTIONS
+from .fuse_attention import ATTENTION, PRODUCT
+from .fuse_norms import NORM
 from .graph import Node
 from .host_call import HOST_CALL, convert_host_call
 from .quantized_weights import keeping_weights
@@ -40,7 +42,22 @@ _ROWS = (
         keeping_weights(linear.convert_gemm),
         "A or B is a constant, and so is C, of any shape that broadcasts",
     ),
-    Support(["MatMul"], keeping_weights(linear.convert_matmul), "either operand is a constant matrix or vector"),
+    Support(
+        ["MatMul"],
+        keeping_weights(linear.convert_matmul),
+        "two run-time operands, with broadcasting; or one, and a constant matrix or vector",
+    ),
+    Support(
+        ["Attention"],
+        None,
+        "with 3-D or 4-D operands, grouped heads, `scale`, `is_causal` and `attn_mask`; no cache, `softcap` or window",
+    ),
+    Support(
+        ["LayerNormalization", "RMSNormalization"],
+        norms.convert_normalization,
+        "any `axis`; a constant scale and bias; no statistics as outputs",
+    ),
+    Support(["Softmax"], attention.convert_softmax, "any `axis`. At the end of the model, the host runs it"),
     Support(["MaxPool"], pooling.convert_max_pool, f"{_WINDOW}; `ceil_mode`; no `Indices` output"),
     Support(["AveragePool"], pooling.convert_average_pool, f"{_WINDOW}; `ceil_mode` and `count_include_pad`"),
     Support(["GlobalAveragePool", "GlobalMaxPool"], reductions.convert_global_pool, "any number of axes"),
@@ -74,13 +91,16 @@ _ROWS = (
     ),
     Support(QOPERATORS, None, "as the float operator between DequantizeLinear and QuantizeLinear"),
     Support(["Flatten", "Squeeze", "Unsqueeze", "Identity"], None, "where the shape of the result is fixed"),
-    Support(["Softmax", "LogSoftmax"], None, "at the end of the model, where the host runs it"),
+    Support(["LogSoftmax"], None, "at the end of the model, where the host runs it"),
     Support(["Dropout"], None, "in inference mode, with no mask output"),
     Support(["Cast", "CastLike"], None, "to a float type, or from an integer type to one of 32 bits or more"),
 )
 
 _MADE_BY_PASSES: dict[str, Converter] = {
     HOST_CALL: convert_host_call,
+    ATTENTION: attention.convert_attention,
+    PRODUCT: attention.convert_product,
+    NORM: norms.convert_fused_norm,
     "Affine": elementwise.convert_affine,
     "Function": elementwise.convert_function,
     "Relu6": elementwise.convert_activation,

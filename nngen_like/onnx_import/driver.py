@@ -14,18 +14,24 @@ from .convert import Blocked, FloatModel, convert
 from .drop_expands import drop_expands
 from .drop_identities import drop_identities
 from .drop_unused import drop_unused
+from .expand_attention import expand_attention
 from .fates import Refusal, node_fates, origin
 from .fold_affine import fold_affine
 from .fold_constants import fold_constants
 from .fold_pads import fold_pads
 from .fuse_activations import fuse_activations
+from .fuse_attention import fuse_attention
 from .fuse_functions import fuse_functions
+from .fuse_norms import fuse_norms
 from .host_share import HostRule
 from .limits import check_value_sizes
+from .masks import MASK
 from .merge_affines import merge_affines
 from .quantized_values import absorb_clamps
 from .read_graph import read_graph
+from .separate_masks import separate_masks
 from .split_host import hardware_part
+from .split_layers import split_layers
 from .unify_clamps import unify_clamps
 from .unify_reshapes import unify_reshapes
 from .upgrade import upgraded
@@ -35,12 +41,17 @@ FIRST_PASSES = (fold_constants, drop_unused, check_value_sizes)
 
 PASSES = (
     drop_identities,
+    expand_attention,
     unify_reshapes,
+    fuse_norms,
+    fuse_attention,
     drop_expands,
     absorb_clamps,
     unify_clamps,
     fold_pads,
     fold_affine,
+    split_layers,
+    unify_reshapes,
     fuse_activations,
     fuse_functions,
     merge_affines,
@@ -59,8 +70,9 @@ def import_model(
 ) -> FloatModel:
     """The types are those that the graph will have once it is quantized.
 
-    The host gets a final Softmax and the nodes that `host` names. With `host_ends`, it also gets box decoding, and any
-    head or tail that the hardware cannot do. Without `fuse`, what follows a linear operator stays an operator.
+    The host gets a final Softmax, the making of attention masks, and the nodes that `host` names. With `host_ends`, it
+    also gets embeddings, box decoding, and any head or tail that the hardware cannot do. Without `fuse`, what follows a
+    linear operator stays an operator.
     """
     model = upgraded(model)
     whole = read_graph(model)
@@ -69,7 +81,12 @@ def import_model(
         rewrite(whole)
     rule = HostRule(whole)
     chosen = {*rule.final_softmaxes(), *(node for name in host for node in rule.named(name))}
-    chosen.update(rule.decoders() if host_ends else ())
+    chosen.update([*rule.decoders(), *rule.embeddings()] if host_ends else ())
+    chosen.update(separate_masks(rule, chosen))
+    if any(MASK in node.attributes for node in whole.nodes):
+        drop_unused(whole)
+        rule = HostRule(whole)
+        chosen.intersection_update(whole.nodes)
     refusal = InputError("the hardware has nothing to compute: all of the model is constant, or is left to the host")
     while True:  # only a converter knows what it cannot do, so each refusal at an end means another try
         share = rule.share(chosen)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from .graph import Graph
 
+# On other operators, extra outputs change the meaning.
+_WITH_OPTIONAL_RESULTS = ("Dropout", "MaxPool", "LayerNormalization", "Attention")
+
 
 def drop_unused(graph: Graph) -> None:
     needed = set(graph.outputs)
@@ -12,5 +15,5 @@ def drop_unused(graph: Graph) -> None:
             graph.nodes.remove(node)
         else:
             needed.update(filter(None, node.inputs))
-            if node.op_type in ("Dropout", "MaxPool"):  # on other operators, extra outputs change the meaning
+            if node.op_type in _WITH_OPTIONAL_RESULTS:
                 node.outputs[1:] = [name for name in node.outputs[1:] if name in needed]

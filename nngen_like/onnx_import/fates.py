@@ -54,7 +54,7 @@ def node_fates(
         if heir := next((built[name] for name in later if name in built), None):
             built[node.output] = heir
         fates.setdefault(node, ("folded", f"into {heir or 'its neighbours'}"))
-    for node in hardware.nodes:
+    for node in sorted(hardware.nodes, key=lambda node: node.op_type not in _NO_JOB):  # one node can become several
         fates[origin(rule, node)] = ("folded", _NO_JOB[node.op_type]) if node.op_type in _NO_JOB else ("hardware", "")
     for node in hardware.nodes:
         if node.activation is not None:

@@ -19,6 +19,7 @@ from .read_graph import read_body, read_node
 
 _READS_ONLY_SHAPE = ("Shape", "Size")
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
+_INFERRED_AS = {"LessOrEqual": "Less", "GreaterOrEqual": "Greater"}  # before opset 16, these have no inference
 _LARGEST_SHAPE_OPERAND = 64  # elements; shape inference needs the values of axes and sizes, not of weights
 
 
@@ -40,7 +41,7 @@ def fold_constants(graph: Graph) -> None:
                 graph.nodes.remove(node)
                 graph.folded[node.output] = node
             else:
-                _infer_shapes(graph, node, operands)
+                infer_shapes(graph, node, operands)
         except InputError:
             raise
         except Exception as error:  # onnx's operators raise whatever NumPy does
@@ -62,7 +63,7 @@ def _take_branch(graph: Graph, node: Node) -> list[Node]:
 def _check_result_size(graph: Graph, node: Node, operands: list[str]) -> None:
     """A few bytes of ConstantOfShape or Tile can ask for any amount of memory."""
     with contextlib.suppress(Exception):  # only running the node tells the shape of some
-        _infer_shapes(graph, node, operands)
+        infer_shapes(graph, node, operands)
     check_size(f"the result of {node}", graph.shapes.pop(node.output, ()), MOST_WEIGHT_ELEMENTS)
 
 
@@ -78,7 +79,7 @@ def _evaluate(graph: Graph, node: Node, operands: list[str]) -> None:
         graph.add_constant(name, np.asarray(value))
 
 
-def _infer_shapes(graph: Graph, node: Node, operands: list[str]) -> None:
+def infer_shapes(graph: Graph, node: Node, operands: list[str]) -> None:
     types = {
         name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(graph.types[name]), graph.shapes[name])
         for name in operands
@@ -88,7 +89,7 @@ def _infer_shapes(graph: Graph, node: Node, operands: list[str]) -> None:
         for name in operands
         if name in graph.constants and graph.constants[name].size <= _LARGEST_SHAPE_OPERAND
     }
-    schema = onnx.defs.get_schema(node.op_type, graph.opsets[""])
+    schema = onnx.defs.get_schema(_INFERRED_AS.get(node.op_type, node.op_type), graph.opsets[""])
     opsets = [helper.make_opsetid(*opset) for opset in graph.opsets.items()]
     found = onnx.shape_inference.infer_node_outputs(schema, node.proto, types, data, opset_imports=opsets)
     for name in filter(None, node.outputs):

@@ -57,7 +57,7 @@ def _can_pad(graph: Graph, pad: Node, reader: Node, widths: np.ndarray) -> bool:
 
 def _least(graph: Graph, name: str) -> float:
     """A bound from below on a value's elements."""
-    producer = next((node for node in graph.nodes if name in node.outputs), None)
+    producer = graph.producer(name)
     if producer and producer.op_type in ("Transpose", "Reshape", "MaxPool"):
         return _least(graph, producer.inputs[0])
     if producer and producer.op_type in ("Relu", "Relu6"):

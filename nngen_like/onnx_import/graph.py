@@ -38,6 +38,8 @@ class Node:
     gain: np.ndarray | float = 1.0
     offset: np.ndarray | float = 0.0
     activation: Node | None = None
+    is_added: bool = False
+    """Whether a pass wrote it, so that the user does not know it."""
 
     def __str__(self) -> str:
         return label(self.proto)
@@ -91,6 +93,9 @@ class Graph:
 
     def readers(self, name: str) -> list[Node]:
         return [node for node in self.nodes if name in node.inputs]
+
+    def producer(self, name: str) -> Node | None:
+        return next((node for node in self.nodes if name in node.outputs), None)
 
     def is_needed(self, name: str) -> bool:
         return name in self.outputs or bool(self.readers(name))

@@ -42,7 +42,10 @@ class HostRule:
         self._may_end = set(graph.nodes) - _reached(self.objections, self._sources)
 
     def is_at_an_end(self, node: Node) -> bool:
-        return node in self._may_end or (node in self._may_start and self._has_fixed_shapes(node))
+        return node in self._may_end or self.may_be_in_head(node)
+
+    def may_be_in_head(self, node: Node) -> bool:
+        return node in self._may_start and self._has_fixed_shapes(node)
 
     def call_objection(self, node: Node) -> str | None:
         """Why the host will not run the node in mid-graph."""
@@ -69,6 +72,17 @@ class HostRule:
 
     def final_softmaxes(self) -> list[Node]:
         return [node for node in self._may_end if node.op_type in _SOFTMAXES]
+
+    def embeddings(self) -> list[Node]:
+        """Look-ups in a constant table, and their sums, so that the hardware gets one input and rounds it once."""
+        found: list[Node] = []
+        for node in filter(self.may_be_in_head, self.graph.nodes):
+            varying = [self.producers.get(name) for name in node.inputs if name not in self.graph.constants]
+            is_look_up = node.op_type == "Gather" and node.inputs[0] in self.graph.constants
+            is_sum = node.op_type in ("Add", "Sum") or (node.op_type == "Mul" and len(varying) == 1)
+            if node not in self._may_end and (is_look_up or (is_sum and all(each in found for each in varying))):
+                found.append(node)
+        return found
 
     def decoders(self) -> list[Node]:
         """The nodes after the last product whose results span more than one quantization grid can hold."""

@@ -29,6 +29,29 @@ class Layout:
     def row_major(cls, shape: Shape) -> Layout:
         return cls(shape, _merged([(math.prod(shape), 1)]))
 
+    @classmethod
+    def with_positions(cls, positions: np.ndarray) -> Layout | None:
+        """The layout that has these `positions`, if there is one."""
+        runs, starts = list[Run](), positions.reshape(-1)
+        while len(starts) > 1:
+            steps = np.diff(starts)
+            count = int(np.argmax(steps != steps[0])) + 1 if np.any(steps != steps[0]) else len(starts)
+            runs.insert(0, (count, int(steps[0])))
+            starts = starts[::count]
+        if math.prod(count for count, _ in runs) != positions.size:
+            return None
+        layout = cls(positions.shape, _merged(runs))
+        return layout if positions.ndim and np.array_equal(layout.positions(), positions) else None
+
+    def with_row_length(self, length: int) -> Layout | None:
+        """Of a result with a row in place of each of these. None unless each row of the last axis lies in one piece."""
+        own = self.shape[-1]
+        axes = self.reshaped((math.prod(self.shape[:-1]), own))._runs_by_axis()
+        if axes is None or axes[1] not in ([], [(own, 1)]):
+            return None
+        rows = [(count, stride // own * length) for count, stride in axes[0]]
+        return Layout((*self.shape[:-1], length), _merged([*rows, (length, 1)]))
+
     def reshaped(self, shape: Shape) -> Layout:
         return Layout(shape, self.runs)
 

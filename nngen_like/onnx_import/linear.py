@@ -101,7 +101,7 @@ def convert_matmul(node: Node, builder: Builder) -> View:
     rank = len(view.shape)
     perm = (*range(rank - 2), rank - 1, rank - 2) if side and rank > 1 else tuple(range(rank))
     view, matrix = builder.transposed(view, perm), np.atleast_2d(matrix if side else matrix.T)
-    product = _product(node, builder, _as_rows(view), node.inputs[1 - side], matrix, np.zeros((1, 1)))
+    product = _product(node, builder, view, node.inputs[1 - side], matrix, np.zeros((1, 1)))
     result = builder.transposed(product.reshaped((*view.shape[:-1], len(matrix))), perm)
     return result.reshaped(builder.graph.shapes[node.output])
 
@@ -111,28 +111,44 @@ def _varying_side(node: Node, builder: Builder) -> int:
     if builder.graph.constants.keys().isdisjoint(node.inputs[:2]):
         raise Unsupported(
             f"a {node.op_type} of two run-time operands is not supported: "
-            f"one of {node.inputs[0]!r} and {node.inputs[1]!r} must be a constant"
+            f"one of {node.inputs[0]!r} and {node.inputs[1]!r} must be a constant; export it as a MatMul"
         )
     return int(node.inputs[1] not in builder.graph.constants)
 
 
 def _product(node: Node, builder: Builder, rows: View, name: str, weights: np.ndarray, addend: np.ndarray) -> View:
     """rows @ weights.T + addend"""
-    count, length = rows.shape
+    count, length = math.prod(rows.shape[:-1]), rows.shape[-1]
     if length != weights.shape[1]:
         raise Unsupported(f"its operand has rows of {length} elements, but its weights take {weights.shape[1]}")
-    positions = rows.layout.positions() - length * np.arange(count)[:, None]
+    positions = rows.layout.positions().reshape(count, length) - length * np.arange(count)[:, None]
     if isinstance(rows.source, Tensor) and (positions == positions[0]).all():
         # Every row is stored in the same shuffled order, as after flattening an image: shuffle the weights to match.
         rows, weights = View(rows.source, Layout.row_major(rows.shape)), weights[:, np.argsort(positions[0])]
     is_bias = len(addend) == 1
     stored, options = _layer(node, builder, name, weights, np.zeros(len(weights)) + (addend[0] if is_bias else 0))
     if is_bias:
-        return View.of(matmul(builder.tensor(rows), stored, transposed_b=True, **options))
+        operand, layout = _rows_in_place(builder, rows, len(weights))
+        return View(matmul(operand, stored, transposed_b=True, **options), layout)
     step = {"bias": options["bias"], "dtype": fine_type(builder), "name": f"{node.output}.product"}
     product = matmul(builder.tensor(rows), stored, transposed_b=True, **step)
     total = affine(node, builder, product, 1.0, addend * node.gain)
     return View.of(options["act_func"](total, name=node.output) if options["act_func"] else total)
+
+
+def _rows_in_place(builder: Builder, rows: View, columns: int) -> tuple[Tensor, Layout]:
+    """A product's operand, and its result's layout.
+
+    Rows keep the order and the axes that they have, so that nothing moves, and no reshape comes before a skip's Add.
+    """
+    source, length = rows.source, rows.shape[-1]
+    shape = source.shape if isinstance(source, Tensor) else builder.graph.shapes[source]
+    layout = rows.layout.with_row_length(columns)
+    outer = next((shape[:axis] for axis in range(1, min(len(shape), 4)) if math.prod(shape[axis:]) == length), None)
+    if layout and outer and math.prod(outer) > 1:
+        return builder.tensor(View(source, Layout.row_major((*outer, length)))), layout
+    matrix = rows if 2 <= len(rows.shape) <= 4 else _as_rows(rows)
+    return builder.tensor(matrix), Layout.row_major((*rows.shape[:-1], columns))
 
 
 def _layer(

@@ -38,6 +38,22 @@ def in_onnx_order(tensor: Tensor, order: Sequence[int], builder: Builder) -> Vie
     return builder.transposed(View.of(tensor), [order.index(axis) for axis in range(len(order))])
 
 
+def as_rows(builder: Builder, name: str, axes: Sequence[int]) -> tuple[Tensor, Order]:
+    """The value with the given axes merged into its last, and the order of its axes. The others stay as they lie."""
+    view = builder.view(name)
+    stored = view.stored_order() or range(len(view.shape))
+    order = tuple(sorted(stored, key=axes.__contains__))
+    moved = builder.transposed(view, order)
+    outer = moved.shape[: -len(axes)] or (1,)  # samples are joined along the first axis, so it is no row
+    return builder.tensor(moved.reshaped((*outer, math.prod(moved.shape[-len(axes) :])))), order
+
+
+def from_rows(builder: Builder, tensor: Tensor, order: Order, shape: Sequence[int]) -> View:
+    """The way back from `as_rows`."""
+    view = View.of(tensor).reshaped([shape[axis] for axis in order])
+    return builder.transposed(view, [order.index(axis) for axis in range(len(order))])
+
+
 def _order_for_readers(graph: Graph, node: Node, rank: int) -> Order:
     """For an input, which the host can store in any order: channels last, if it is going to be read as an image."""
     reached = set(node.outputs)

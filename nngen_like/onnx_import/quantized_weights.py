@@ -49,6 +49,13 @@ def keeping_weights(convert: Converter) -> Converter:
     return converted
 
 
+def is_quantized(graph: Graph, name: str) -> bool:
+    try:
+        return _steps_of(graph, name) is not None
+    except Unsupported:
+        return True
+
+
 def _steps_of(graph: Graph, name: str) -> tuple[np.ndarray, DType] | None:
     """The step of each element of a constant, and the type that holds its integers less their zero points."""
     if (node := graph.folded.get(name)) is None:
