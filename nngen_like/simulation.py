@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,9 @@ import numpy as np
 
 from .errors import InputError, SimulationError
 from .generate import generate, parameter_bytes
+from .operators.first_axis import ragged_part
 from .operators.graph import as_tensors, evaluate, externs, fed_value, feeds_by_name, host_values, walk
+from .operators.ragged import ragged
 from .operators.storage import Storage, placeholder
 from .operators.tensor import Tensor
 from .sim import Run, run_samples, write_testbench
@@ -37,9 +40,17 @@ def simulate(
     `inputs` maps placeholders or variables, or their names, to integer arrays. With `check`, a result that differs
     from `eval` raises SimulationError. `folder` gets the Verilog and a test bench that needs no Python.
     It plays the host for each `extern`, with that operator's `func`.
+
+    A ragged input may be a list with an array for each sequence, and then needs no lengths; or a padded array, with
+    its (batch, tokens) mask in place of the lengths. Ragged outputs come back in the same form.
     """
     outputs = as_tensors(objs)
-    values = _stored_values(walk(outputs), inputs)
+    tensors = walk(outputs)
+    feeds, part = _feeds(tensors, inputs), ragged_part(tensors)
+    unpack = part and _pack_sequences(part.source, feeds)
+    values = _stored_values(tensors, feeds)
+    if part:
+        part.source.checked_lengths(values[part.source.lengths])
     design = generate(outputs, name, config)
     accelerator, sample = design.accelerator, [values[tensor] for tensor in design.layout.inputs]
     parameters = parameter_bytes({t: value for t, value in values.items() if not isinstance(t, placeholder)})
@@ -63,10 +74,13 @@ def simulate(
     if check:
         for tensor, got, wanted in zip(outputs, run.outputs, expected, strict=True):
             _compare(tensor, got, wanted)
+    if part and unpack:
+        pairs = zip(outputs, run.outputs, strict=True)
+        return replace(run, outputs=[unpack(got) if tensor in part.tensors else got for tensor, got in pairs])
     return run
 
 
-def _stored_values(tensors: list[Tensor], inputs: Mapping[Any, Any] | None) -> dict[Storage, np.ndarray]:
+def _feeds(tensors: list[Tensor], inputs: Mapping[Any, Any] | None) -> dict[Tensor, Any]:
     if inputs is not None and not isinstance(inputs, Mapping):
         raise InputError("inputs must be a dict from placeholders, or their names, to arrays")
     stored, inputs = [tensor for tensor in tensors if isinstance(tensor, Storage)], inputs or {}
@@ -74,8 +88,50 @@ def _stored_values(tensors: list[Tensor], inputs: Mapping[Any, Any] | None) -> d
         if not any(key is tensor or (key is not None and key == tensor.name) for tensor in stored):
             known = ", ".join(repr(tensor) for tensor in stored if isinstance(tensor, placeholder))
             raise InputError(f"the network has no input {key!r}; its inputs are {known or 'none'}")
-    feeds = feeds_by_name(stored, inputs) | {key: value for key, value in inputs.items() if isinstance(key, Tensor)}
-    values = {tensor: fed_value(tensor, feeds.get(tensor)) for tensor in stored}
+    return feeds_by_name(stored, inputs) | {key: value for key, value in inputs.items() if isinstance(key, Tensor)}
+
+
+def _pack_sequences(source: ragged, feeds: dict[Tensor, Any]) -> Callable[[np.ndarray], Any] | None:
+    """Packs lists and padded arrays in place, and gives the way back. None if they came packed."""
+    given, capacity = feeds.get(source.lengths), source.shape[0]
+    inputs = [t for t in feeds if isinstance(t, placeholder) and len(t.shape) > 1 and t.shape[0] == capacity]
+    if given is None:
+        sequences = {t: list(map(np.asarray, feeds[t])) for t in inputs if isinstance(feeds[t], list | tuple)}
+    elif np.ndim(given) == 2:
+        mask = np.asarray(given) != 0
+        padded = {t: np.asarray(feeds[t]) for t in inputs if np.shape(feeds[t]) != t.shape}
+        for tensor, array in padded.items():
+            if array.shape[:2] != mask.shape:
+                raise tensor.refusal(f"it was fed the shape {array.shape}; pad it as its mask is, to {mask.shape}")
+        sequences = {t: [row[seen] for row, seen in zip(array, mask, strict=True)] for t, array in padded.items()}
+    else:
+        return None
+    if not sequences:
+        return None
+
+    lengths = [len(np.atleast_1d(row)) for row in next(iter(sequences.values()))]
+    if (unused := source.lengths.length - len(lengths)) < 0:
+        raise source.refusal(f"it holds {source.lengths.length} sequences, not {len(lengths)}; split the batch")
+    (feeds[source.lengths],) = source.checked_lengths(np.array(lengths + [0] * unused))
+    for tensor, rows in sequences.items():
+        token = tensor.shape[1:]
+        if [row.shape if row.size else (0, *token) for row in rows] != [(length, *token) for length in lengths]:
+            raise tensor.refusal(f"give it sequences of {lengths} tokens, with each token of the shape {token}")
+        spare = np.zeros((capacity - sum(lengths), *token), bool)
+        feeds[tensor] = np.concatenate([*(row for row in rows if row.size), spare])
+
+    def unpack(packed: np.ndarray) -> Any:
+        if given is None:
+            return np.split(packed, np.cumsum(lengths, dtype=int))[:-1]
+        result = np.zeros(mask.shape + packed.shape[1:], packed.dtype)
+        result[mask] = packed[: sum(lengths)]
+        return result
+
+    return unpack
+
+
+def _stored_values(tensors: list[Tensor], feeds: Mapping[Tensor, Any]) -> dict[Storage, np.ndarray]:
+    values = {tensor: fed_value(tensor, feeds.get(tensor)) for tensor in tensors if isinstance(tensor, Storage)}
     for tensor, value in values.items():
         if value.shape != tensor.shape:
             raise tensor.refusal(f"it was fed the shape {value.shape}; the hardware takes exactly {tensor.shape}")

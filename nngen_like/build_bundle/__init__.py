@@ -2,7 +2,16 @@
 
 from .compile_model import compile_model, module_name
 from .noise import noise_samples
+from .ragged_model import import_ragged
 from .verify_import import verify_import
 from .write import check_destination, write_bundle
 
-__all__ = ["check_destination", "compile_model", "module_name", "noise_samples", "verify_import", "write_bundle"]
+__all__ = [
+    "check_destination",
+    "compile_model",
+    "import_ragged",
+    "module_name",
+    "noise_samples",
+    "verify_import",
+    "write_bundle",
+]

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..boundary import Value
+from ..boundary import Packing, Value
 
 
-def noise_samples(inputs: Sequence[Value], count: int) -> dict[str, np.ndarray]:
+def noise_samples(inputs: Sequence[Value], count: int, packing: Packing | None = None) -> dict[str, np.ndarray]:
     """Bytes are pixels or quantized values, and fill their range. Wider integers may be indices, so they are 0 or 1."""
     rng, samples = np.random.default_rng(0), {}
     for each in inputs:
@@ -18,4 +18,11 @@ def noise_samples(inputs: Sequence[Value], count: int) -> dict[str, np.ndarray]:
             samples[each.name] = rng.standard_normal(shape, np.float32).astype(dtype, copy=False)
         else:
             samples[each.name] = rng.integers(0, 256 if dtype.name.endswith("int8") else 2, shape).astype(dtype)
+    if packing:
+        mask = samples[packing.mask_input]
+        lengths = rng.integers(
+            1, max(packing.capacity // packing.sequences, 1), (count, packing.sequences), endpoint=True
+        )
+        lengths[:, packing.capacity :] = 0
+        mask[...] = np.where(np.arange(packing.longest) < lengths.reshape(-1, 1), packing.shown, packing.hidden)
     return samples

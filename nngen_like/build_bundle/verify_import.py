@@ -11,6 +11,8 @@ import onnx
 
 from ..errors import InputError, SimulationError
 from ..onnx_import import FloatModel, run_original
+from ..operators.first_axis import ragged_part
+from ..operators.graph import walk
 from ..quantize import evaluate_floats, trace_floats
 
 # Of an output's largest value. It allows for sums in another order, and is less than half a step of int8.
@@ -22,8 +24,9 @@ def run_imported(model: FloatModel, sample: Mapping[str, np.ndarray]) -> dict[st
     """For one sample, in floating point: the hardware's outputs, and the results of the host's part."""
     tensors = model.output_tensors
     values = dict(zip(tensors, evaluate_floats(tensors, model.feeds(sample)), strict=True))
-    outputs = {port.name: port.arrangement.apply(values[tensor]) for port, tensor in model.outputs.items()}
-    return outputs | model.ends.join(model.ends.after(model.ends.before(sample) | outputs))
+    before = model.ends.before(sample)
+    outputs = {port.name: model.ends.from_hardware(port, values[t], before) for port, t in model.outputs.items()}
+    return outputs | model.ends.join(model.ends.after(before | outputs))
 
 
 def verify_import(original: onnx.ModelProto, model: FloatModel, sample: Mapping[str, np.ndarray]) -> bool:
@@ -33,12 +36,15 @@ def verify_import(original: onnx.ModelProto, model: FloatModel, sample: Mapping[
     except InputError as error:
         warnings.warn(f"the import is unchecked, as {error}", stacklevel=2)
         return False
-    imported = _run_in_step(model, sample, expected)
+    before, packing = model.ends.before(sample), model.ends.packing
+    imported = _run_in_step(model, sample, before, expected)
     # The host runs the file's own nodes, and they may squash an error or, as TopK does, blow it up.
     for name in (port.name for port in model.outputs):
         got, wanted = imported[name], np.atleast_1d(expected[name])
         if got.shape != wanted.shape:
             raise _mismatch(name, f"has the shape {got.shape}, not {wanted.shape}")
+        if packing:  # only the tokens count
+            got, wanted = (packing.pack(each, before[packing.mask]) for each in (got, wanted))
         defined = np.isfinite(wanted)  # a random sample may leave the domain of a Log
         peak, worst = (float(np.abs(each[defined]).max(initial=0)) for each in (wanted, got - wanted))
         if not worst <= peak * (_FLOAT16_TOLERANCE if wanted.dtype == np.float16 else _TOLERANCE) + 1e-7:
@@ -47,26 +53,33 @@ def verify_import(original: onnx.ModelProto, model: FloatModel, sample: Mapping[
 
 
 def _run_in_step(
-    model: FloatModel, sample: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]
+    model: FloatModel,
+    sample: Mapping[str, np.ndarray],
+    before: Mapping[str, np.ndarray],
+    expected: Mapping[str, np.ndarray],
 ) -> dict[str, np.ndarray]:
     """The hardware's outputs. Each QuantizeLinear is checked, and goes on from the original's integers.
 
     Else a value near a tie could round the other way, and the difference would grow until it hid real faults.
     """
     names, integers = {each.tensor: each.name for each in model.roundings}, {}
+    tensors, packing = model.output_tensors, model.ends.packing
+    part = ragged_part(walk(tensors))
+    in_use = dict.fromkeys(part.tensors, packing.rows_in_use(before[packing.mask])) if part and packing else {}
     for each in model.roundings:
         moved = functools.reduce(lambda value, move: move.apply(value), each.moves, expected[each.name])
+        moved = packing.pack(moved, before[packing.mask]) if packing and each.tensor in in_use else moved
         integers[each.tensor] = moved.reshape(each.tensor.shape).astype(np.float32)
     has_halves = any(value is not None and value.dtype == np.float16 for value in expected.values())
     tolerance = _FLOAT16_TOLERANCE if has_halves else _TOLERANCE
-    values, tensors = {}, model.output_tensors
+    values = {}
     for tensor, value in trace_floats(tensors, model.feeds(sample) | integers):
-        worst = np.abs(value - integers[tensor]).max() if tensor in integers else 0
+        worst = np.abs(value - integers[tensor])[in_use.get(tensor, ...)].max(initial=0) if tensor in integers else 0
         if worst > 0.5 + tolerance * tensor.dtype.high:
             raise _mismatch(names[tensor], f"is off by {worst:.3g} steps")
         if tensor in tensors:
             values[tensor] = integers.get(tensor, value)
-    return {port.name: port.arrangement.apply(values[tensor]) for port, tensor in model.outputs.items()}
+    return {port.name: model.ends.from_hardware(port, values[t], before) for port, t in model.outputs.items()}
 
 
 def _mismatch(name: str, how: str) -> SimulationError:

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from ..boundary import first_sample
 from ..build_bundle import check_destination, compile_model, module_name, noise_samples, verify_import, write_bundle
-from ..onnx_import import import_model
 from ..quantize import assign_types, needs_calibration
 from ..report import report_files
 from ..runtime import Preparation, holds_images, load_samples
+from ..runtime.data import load_sequences
+from ..runtime.sequences import Sequences
 from .design import MULTIPLIERS, DesignChoice, add_design_arguments
 from .layers import describe_plan
 from .options import (
@@ -20,6 +21,7 @@ from .options import (
     add_image_arguments,
     add_model_arguments,
     describe_preparation,
+    import_for,
     preparation_from,
     read_model,
 )
@@ -43,11 +45,16 @@ def execute(arguments: argparse.Namespace) -> None:
     check_destination(arguments.output)
     choice = DesignChoice(arguments)
     original = read_model(arguments)
-    model = import_model(original, host=arguments.host, host_ends=True)
+    model = import_for(arguments, original)
     assign_types(model.output_tensors, arguments.activation_type, arguments.weight_type)
     is_fully_quantized = not needs_calibration(model.output_tensors)
     ports, data, preparation = model.ends.inputs, arguments.calibrate, preparation_from(arguments, Preparation())
-    samples = noise_samples(ports, _NOISE_SAMPLES) if data is None else load_samples(data, ports, preparation)
+    if data is None:
+        samples = noise_samples(ports, _NOISE_SAMPLES, model.ends.packing)
+    elif model.ends.packing:
+        samples = Sequences(load_sequences(data, model.ends), model.ends).samples
+    else:
+        samples = load_samples(data, ports, preparation)
     if data is not None and holds_images(data):
         print(describe_preparation(preparation, ports[0]))
     elif data is not None and preparation != Preparation():

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 
 from ..build_bundle import noise_samples, verify_import
-from ..onnx_import import Refusal, import_model
-from .options import add_model_arguments, read_model
+from ..onnx_import import Refusal
+from .options import add_model_arguments, import_for, read_model
 from .summary import describe_fates, describe_inputs
 
 
@@ -17,11 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     original = read_model(arguments)
     try:
-        model = import_model(original, host=arguments.host, host_ends=True)
+        model = import_for(arguments, original)
     except Refusal as refusal:
         print(describe_fates(refusal.fates), flush=True)
         raise
     print(describe_inputs(model.ends.inputs), describe_fates(model.fates), sep="\n", flush=True)
-    if verify_import(original, model, noise_samples(model.ends.inputs, 1)):
+    if verify_import(original, model, noise_samples(model.ends.inputs, 1, model.ends.packing)):
         print("The imported float graph matches the file on a random sample.")
     print("Every node can be built.")

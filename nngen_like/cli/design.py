@@ -80,8 +80,8 @@ class DesignChoice:
     def _replanned(self, saved: Plan, outputs: Sequence[Tensor]) -> Plan:
         if _outline(saved.outputs()) != _outline(outputs):
             raise InputError(
-                f"{self._file} is a plan for another network; give the model, --shape, --host and types that it "
-                "was made with, or run 'tune' again"
+                f"{self._file} is a plan for another network; give the model, --shape, --host, --ragged and types "
+                "that it was made with, or run 'tune' again"
             )
         fresh = plan(outputs, saved.config, target=self.board.family if self.board else saved.target, cache=False)
         if self.board:

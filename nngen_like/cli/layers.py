@@ -31,20 +31,24 @@ def describe_plan(plan: Plan, board: str = "", available: Mapping[str, float] | 
     )
 
 
-def report_measured_cycles(folder: Path, cycles: Sequence[int], simulator: str) -> str:
-    """Add them to the bundle's report, and give them as a table. A run does not fail for want of either."""
+def report_measured_cycles(folder: Path, cycles: Sequence[int], simulator: str, lengths: Sequence[int] = ()) -> str:
+    """Add them to the bundle's report, and give them as a table. A run does not fail for want of either.
+
+    `lengths` are those of a ragged batch.
+    """
     try:
         plan = load_plan(folder / PLAN_FILE)
     except InputError:
         plan = None
     if plan is None or len(plan.layers) != len(cycles):
         return f"There are no cycles by layer, as {folder / PLAN_FILE} is missing or damaged; build the bundle again."
+    plan = plan.for_lengths(lengths) if lengths else plan
     rows = [
         (str(step), short_name(layer.name), f"{layer.cycles:>10,}", f"{count:>10,}", f"{count - layer.cycles:>+10,}")
         for step, (layer, count) in enumerate(zip(plan.layers, cycles, strict=True), 1)
     ]
     try:
-        add_measured_cycles(folder / REPORT_FILE, plan, cycles, simulator)
+        add_measured_cycles(folder / REPORT_FILE, plan, cycles, simulator, lengths)
         outcome = f"Added the measured cycles to {folder / REPORT_FILE}."
     except InputError as refusal:
         outcome = f"The report is left as it was: {refusal}."

@@ -9,8 +9,9 @@ from pathlib import Path
 import onnx
 
 from ..boundary import Value
+from ..build_bundle import import_ragged
 from ..errors import InputError
-from ..onnx_import import fix_shapes, load_model
+from ..onnx_import import FloatModel, fix_shapes, import_model, load_model
 from ..runtime import Preparation
 
 DATA_FORMS = "an .npy, an .npz keyed by input name, a folder of images or one image"
@@ -32,6 +33,21 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NODE",
         help="leave a node, or every node of an operator, to the host; may be repeated",
     )
+    parser.add_argument(
+        "--ragged", action="store_true", help="compute only the tokens that the attention's padding mask shows"
+    )
+    parser.add_argument(
+        "--max-tokens", type=int, metavar="N", help="with --ragged, the most in one batch (default: batch x length)"
+    )
+
+
+def import_for(arguments: argparse.Namespace, original: onnx.ModelProto) -> FloatModel:
+    def load(more: list[str]) -> FloatModel:
+        return import_model(original, host=[*arguments.host, *more], host_ends=True)
+
+    if arguments.max_tokens is not None and not arguments.ragged:
+        raise InputError("--max-tokens limits a ragged batch; add --ragged")
+    return import_ragged(load, arguments.max_tokens) if arguments.ragged else load([])
 
 
 def read_model(arguments: argparse.Namespace) -> onnx.ModelProto:

@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import InputError
 from ..names import printable
 from ..runtime import BACKENDS, Bundle, holds_images, load_samples, open_bundle, run_bundle, run_floats, save_results
+from ..runtime.data import load_sequences
 from ..runtime.labels import class_count, load_labels, predictions
 from .layers import report_measured_cycles
 from .options import DATA_FORMS, add_image_arguments, describe_preparation, preparation_from
@@ -46,7 +47,10 @@ def execute(arguments: argparse.Namespace) -> None:
     if output is not None:
         _check_output(output, [arguments.input, Path(arguments.labels or arguments.input)])
     preparation = preparation_from(arguments, bundle.preparation)
-    samples = load_samples(arguments.input, bundle.input_ports, preparation)
+    if bundle.ends.packing:
+        samples = load_sequences(arguments.input, bundle.ends)
+    else:
+        samples = load_samples(arguments.input, bundle.input_ports, preparation)
     if holds_images(arguments.input):
         print(describe_preparation(preparation, bundle.input_ports[0]))
     elif preparation != bundle.preparation:
@@ -55,7 +59,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
     results = run_bundle(bundle, samples, arguments.backend)
     if results.cycles:
-        print(report_measured_cycles(arguments.bundle, results.step_cycles, arguments.backend))
+        print(report_measured_cycles(arguments.bundle, results.step_cycles, arguments.backend, results.lengths))
     print(describe_run(results, arguments.backend))
     if output is not None:
         save_results(output, results.outputs)
@@ -82,4 +86,6 @@ def _labels(arguments: argparse.Namespace, bundle: Bundle, samples: Mapping[str,
     first = run_floats(bundle, bundle.ends.select(samples, 0, 1))[name]
     rows = len(first) if len(first) == bundle.input_ports[0].shape[0] else 1  # a model may fix a batch above 1
     path, count = Path(arguments.labels or arguments.input), rows * bundle.ends.count(samples)
+    if packing := bundle.ends.packing:  # its last batch need not be full
+        rows, count = len(first), len(samples[packing.mask_input])
     return load_labels(path, arguments.input, count, class_count(name, first, rows))

@@ -27,11 +27,21 @@ def describe_bundle(bundle: Bundle, folder: Path) -> str:
         "Engine": f"{accelerator.multipliers} multipliers, {accelerator.ports.maxi_datawidth}-bit AXI4 master",
         "Memory": f"{accelerator.address_space:,} bytes, of which {len(bundle.parameters):,} are parameters",
         "Predicted": f"{accelerator.predicted_cycles:,} cycles for {accelerator.macs:,} MACs ({busy:.0%} of peak)",
+        "Ragged": _describe_batch(bundle),
         "On the host": _describe_host(bundle),
         "Report": str(folder / REPORT_FILE),
         "Test bench": f"cd {shlex.quote(str(folder))} && iverilog -o testbench testbench.v {verilog} && vvp testbench",
     }
     return "\n".join([f"Wrote the bundle {folder}:", *(f"  {key:12} {text}" for key, text in rows.items() if text)])
+
+
+def _describe_batch(bundle: Bundle) -> str:
+    if (ragged := bundle.accelerator.ragged) is None:
+        return ""
+    return (
+        f"up to {ragged.sequences} sequences of up to {ragged.longest} tokens, {ragged.most_tokens:,} in all; "
+        "the prediction is for the fullest batch"
+    )
 
 
 def _describe_host(bundle: Bundle) -> str:
@@ -68,7 +78,8 @@ def describe_top1(labels: np.ndarray, exact: np.ndarray, rounded: np.ndarray) ->
 
 
 def describe_run(results: Results, backend: str) -> str:
-    samples = f"{results.count:,} sample{'s' * (results.count != 1)}"
+    one, many = ("batch", "batches") if results.lengths else ("sample", "samples")
+    samples = f"{results.count:,} {one if results.count == 1 else many}"
     if not results.cycles:
         return f"Ran {samples} on the integer model."
     cycles = " to ".join(f"{count:,}" for count in sorted({min(results.cycles), max(results.cycles)}))

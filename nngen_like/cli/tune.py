@@ -11,13 +11,12 @@ from pathlib import Path
 
 from ..build_bundle import noise_samples
 from ..errors import InputError
-from ..onnx_import import import_model
 from ..operators.tensor import Tensor
 from ..quantize import assign_types, quantize_graph
 from ..synthesis import TARGETS
 from ..tuning import Front, tune
 from .design import add_design_arguments, describe_headroom, design_options
-from .options import add_model_arguments, read_model
+from .options import add_model_arguments, import_for, read_model
 from .precision import add_type_arguments
 from .summary import printable
 
@@ -61,9 +60,10 @@ def execute(arguments: argparse.Namespace) -> None:
 
 def _integer_graph(arguments: argparse.Namespace) -> list[Tensor]:
     """Calibration changes no hardware, so noise will do."""
-    model = import_model(read_model(arguments), host=arguments.host, host_ends=True)
+    model = import_for(arguments, read_model(arguments))
     assign_types(model.output_tensors, arguments.activation_type, arguments.weight_type)
-    quantized = quantize_graph(model.output_tensors, model.feeds(noise_samples(model.ends.inputs, _NOISE_SAMPLES)))
+    samples = noise_samples(model.ends.inputs, _NOISE_SAMPLES, model.ends.packing)
+    quantized = quantize_graph(model.output_tensors, model.feeds(samples))
     return [quantized.integer[tensor] for tensor in model.output_tensors]
 
 

@@ -8,12 +8,17 @@ struct loop {
     uint32_t size, stride;
 };
 
-/* The table has the inputs, the outputs, and then each extern's operands and result. */
+/* The table has the inputs, the outputs, and then each extern's operands and result, or a ragged design's lengths. */
 struct tensor {
     const char *name;
     uint32_t count, address, bytes, bits, stored_bits, row, padded_row;
     int is_signed, loop_count;
     const struct loop *loops;
+};
+
+/* Elements in the model's order, and the bytes that hold them. */
+struct span {
+    uint32_t first, count, address, bytes;
 };
 
 struct call {
@@ -86,33 +91,58 @@ static int64_t quantize(const struct tensor *tensor, double steps, int64_t zero_
     return whole + (steps < 0 ? -rounds_away : rounds_away) + zero_point;
 }
 
-static accel_status store(accel_device *device, unsigned number, const float *values, size_t count) {
+static struct span whole(unsigned number) {
+    return (struct span){0, tensors[number].count, tensors[number].address, tensors[number].bytes};
+}
+
+#ifdef ACCEL_SEQUENCES
+/* The sequences from `first` up to `end`. The table describes a padded batch, whose first rows these share. */
+static struct span sequences(const accel_device *device, unsigned number, unsigned first, unsigned end) {
     const struct tensor *tensor = &tensors[number];
-    uint8_t *data = device->memory + tensor->address;
-    if (count != tensor->count) return ACCEL_WRONG_COUNT;
+    const uint32_t count = tensor->count / (ACCEL_SEQUENCES * ACCEL_LONGEST), bytes = tensor->bytes / ACCEL_CAPACITY;
+    const uint32_t start = device->starts[first], tokens = device->starts[end] - start;
+    return (struct span){start * count, tokens * count, tensor->address + start * bytes, tokens * bytes};
+}
+#define IN_USE(device, number) sequences(device, number, 0, ACCEL_SEQUENCES)
+#else
+#define IN_USE(device, number) whole(number)
+#endif
+
+/* Its number among the `count` tensors from `first`, or ACCEL_TENSORS. */
+static unsigned find(const char *name, unsigned first, unsigned count) {
+    for (unsigned n = first; n < first + count; n++)
+        if (!strcmp(name, tensors[n].name)) return n;
+    return ACCEL_TENSORS;
+}
+
+static accel_status store(accel_device *device, unsigned number, struct span span, const float *values, size_t count) {
+    const struct tensor *tensor = &tensors[number];
+    uint8_t *data = device->memory + tensor->address, *start = device->memory + span.address;
+    if (count != span.count) return ACCEL_WRONG_COUNT;
     for (uint32_t n = 0; n < count; n++)
         if (values[n] != values[n]) return ACCEL_NOT_A_NUMBER;
     /* Uncached memory can fault on the unaligned accesses that memset may make. */
-    for (volatile uint8_t *byte = data; byte < data + tensor->bytes; byte++) *byte = 0;
+    for (volatile uint8_t *byte = start; byte < start + span.bytes; byte++) *byte = 0;
     for (uint32_t n = 0; n < count; n++) {
-        const uint64_t bit = first_bit(tensor, n);
+        const uint64_t bit = first_bit(tensor, span.first + n);
         const double steps = (double)values[n] / device->grids[number].scale;
         uint64_t code = (uint64_t)quantize(tensor, steps, device->grids[number].zero_point);
         code = (code & UINT64_MAX >> (64 - tensor->stored_bits)) << bit % 8;
         for (uint8_t *byte = data + bit / 8; code; code >>= 8) *byte++ |= (uint8_t)code;
     }
-    flush(device, tensor->address, tensor->bytes);
+    if (count) flush(device, span.address, span.bytes);
     return ACCEL_OK;
 }
 
-static accel_status fetch(accel_device *device, unsigned number, float *values, size_t count) {
+static accel_status fetch(accel_device *device, unsigned number, struct span span, float *values, size_t count) {
     const struct tensor *tensor = &tensors[number];
     const uint64_t mask = UINT64_MAX >> (64 - tensor->bits);
     uint8_t *data = device->memory + tensor->address;
-    if (count != tensor->count) return ACCEL_WRONG_COUNT;
-    if (device->hooks.invalidate) device->hooks.invalidate(device->hooks.context, data, tensor->bytes);
+    if (count != span.count) return ACCEL_WRONG_COUNT;
+    if (count && device->hooks.invalidate)
+        device->hooks.invalidate(device->hooks.context, device->memory + span.address, span.bytes);
     for (uint32_t n = 0; n < count; n++) {
-        const uint64_t bit = first_bit(tensor, n);
+        const uint64_t bit = first_bit(tensor, span.first + n);
         const uint64_t code = little_endian(data + bit / 8, (tensor->stored_bits + 7) / 8) >> bit % 8 & mask;
         const int64_t integer = tensor->is_signed && code > mask / 2 ? -(int64_t)(mask - code) - 1 : (int64_t)code;
         values[n] = (float)((double)(integer - device->grids[number].zero_point) * device->grids[number].scale);
@@ -210,31 +240,69 @@ accel_status accel_relocate(accel_device *device, void *memory, size_t memory_by
 }
 
 accel_status accel_set_input(accel_device *device, const char *name, const float *values, size_t count) {
-    for (unsigned n = 0; n < ACCEL_INPUTS; n++)
-        if (!strcmp(name, tensors[n].name)) return store(device, n, values, count);
-    return ACCEL_NO_SUCH_TENSOR;
+    const unsigned n = find(name, 0, ACCEL_INPUTS);
+    return n == ACCEL_TENSORS ? ACCEL_NO_SUCH_TENSOR : store(device, n, IN_USE(device, n), values, count);
 }
 
 accel_status accel_get_output(accel_device *device, const char *name, float *values, size_t count) {
-    for (unsigned n = ACCEL_INPUTS; n < ACCEL_INPUTS + ACCEL_OUTPUTS; n++)
-        if (!strcmp(name, tensors[n].name)) return fetch(device, n, values, count);
-    return ACCEL_NO_SUCH_TENSOR;
+    const unsigned n = find(name, ACCEL_INPUTS, ACCEL_OUTPUTS);
+    return n == ACCEL_TENSORS ? ACCEL_NO_SUCH_TENSOR : fetch(device, n, IN_USE(device, n), values, count);
 }
+
+#ifdef ACCEL_SEQUENCES
+accel_status accel_set_lengths(accel_device *device, const uint32_t *lengths, size_t count) {
+    uint64_t total = 0;
+    if (count > ACCEL_SEQUENCES) return ACCEL_TOO_MANY;
+    for (size_t n = 0; n < count; n++) {
+        if (lengths[n] > ACCEL_LONGEST) return ACCEL_TOO_LONG;
+        total += lengths[n];
+    }
+    if (total > ACCEL_CAPACITY) return ACCEL_TOO_MANY;
+    for (size_t n = 0; n < ACCEL_SEQUENCES; n++)
+        device->starts[n + 1] = device->starts[n] + (n < count ? lengths[n] : 0);
+    return ACCEL_OK;
+}
+
+accel_status accel_set_sequence(accel_device *device, const char *name, unsigned sequence, const float *values,
+                                size_t count) {
+    const unsigned n = find(name, 0, ACCEL_INPUTS);
+    if (n == ACCEL_TENSORS || sequence >= ACCEL_SEQUENCES) return ACCEL_NO_SUCH_TENSOR;
+    return store(device, n, sequences(device, n, sequence, sequence + 1), values, count);
+}
+
+accel_status accel_get_sequence(accel_device *device, const char *name, unsigned sequence, float *values,
+                                size_t count) {
+    const unsigned n = find(name, ACCEL_INPUTS, ACCEL_OUTPUTS);
+    if (n == ACCEL_TENSORS || sequence >= ACCEL_SEQUENCES) return ACCEL_NO_SUCH_TENSOR;
+    return fetch(device, n, sequences(device, n, sequence, sequence + 1), values, count);
+}
+
+/* Before each run, so that memory holds them after accel_open and accel_relocate too. */
+static void store_lengths(accel_device *device) {
+    float lengths[ACCEL_SEQUENCES];
+    for (unsigned n = 0; n < ACCEL_SEQUENCES; n++) lengths[n] = (float)(device->starts[n + 1] - device->starts[n]);
+    store(device, ACCEL_TENSORS - 1, whole(ACCEL_TENSORS - 1), lengths, ACCEL_SEQUENCES);
+}
+#endif
 
 accel_status accel_get_operand(accel_device *device, unsigned number, float *values, size_t count) {
     if (device->serving < 0) return ACCEL_NO_SUCH_TENSOR;
     const struct call *call = &calls[device->serving];
     if (number >= call->result - call->first_operand) return ACCEL_NO_SUCH_TENSOR;
-    return fetch(device, call->first_operand + number, values, count);
+    return fetch(device, call->first_operand + number, whole(call->first_operand + number), values, count);
 }
 
 accel_status accel_set_result(accel_device *device, const float *values, size_t count) {
-    return device->serving < 0 ? ACCEL_NO_SUCH_TENSOR : store(device, calls[device->serving].result, values, count);
+    if (device->serving < 0) return ACCEL_NO_SUCH_TENSOR;
+    return store(device, calls[device->serving].result, whole(calls[device->serving].result), values, count);
 }
 
 accel_status accel_run(accel_device *device, uint32_t timeout_ms) {
     accel_status status = take_core(device);
     if (status != ACCEL_OK) return status;
+#ifdef ACCEL_SEQUENCES
+    store_lengths(device);
+#endif
     put(device, REG_GLOBAL_OFFSET, device->bus_address);
     put(device, REG_INTERRUPT_IER, device->hooks.wait_for_interrupt ? ACCEL_INTERRUPT_CAUSES : 0);
     put(device, REG_START, 1);
@@ -247,7 +315,8 @@ accel_status accel_run(accel_device *device, uint32_t timeout_ms) {
     device->counters.bytes_written = get(device, REG_BYTES_WRITTEN);
     device->error = get(device, REG_ERROR);
     device->error_address = get(device, REG_ERROR_ADDRESS);
-    return status == ACCEL_OK && device->error ? ACCEL_BUS_ERROR : status;
+    if (status != ACCEL_OK || !device->error) return status;
+    return device->error == ACCEL_ERROR_LENGTH ? ACCEL_BAD_LENGTH : ACCEL_BUS_ERROR;
 }
 
 accel_status accel_reset(accel_device *device) {
@@ -276,6 +345,9 @@ const char *accel_message(accel_status status) {
     case ACCEL_BUS_ERROR: return "memory answered with an error at error_address; check that the core can reach it";
     case ACCEL_EXTERN_FAILED: return "serve_extern did not return 0, so the core is now reset";
     case ACCEL_UNEXPECTED_EXTERN: return "the core shows an opcode out of turn; let only one program use it";
+    case ACCEL_TOO_LONG: return "a sequence is longer than the design takes; cut it";
+    case ACCEL_TOO_MANY: return "the batch has more sequences or tokens than the design holds; split it";
+    case ACCEL_BAD_LENGTH: return "the core read a bad length; check the flush hook, and who else uses the memory";
     }
     return "not a status of this driver";
 }

@@ -31,7 +31,10 @@ typedef enum {
     ACCEL_STUCK,
     ACCEL_BUS_ERROR,
     ACCEL_EXTERN_FAILED,
-    ACCEL_UNEXPECTED_EXTERN
+    ACCEL_UNEXPECTED_EXTERN,
+    ACCEL_TOO_LONG,
+    ACCEL_TOO_MANY,
+    ACCEL_BAD_LENGTH
 } accel_status;
 
 typedef struct accel_device accel_device;
@@ -69,6 +72,9 @@ struct accel_device {
         double scale;
         int64_t zero_point;
     } grids[ACCEL_TENSORS];
+#ifdef ACCEL_SEQUENCES
+    uint32_t starts[ACCEL_SEQUENCES + 1]; /* each sequence's first token, and then the number of tokens */
+#endif
 };
 
 /* `memory` is ACCEL_MEMORY_BYTES or more, physically contiguous, and shares no cache line with other data. The
@@ -85,6 +91,18 @@ accel_status accel_relocate(accel_device *device, void *memory, size_t memory_by
 
 accel_status accel_set_input(accel_device *device, const char *name, const float *values, size_t count);
 accel_status accel_get_output(accel_device *device, const char *name, float *values, size_t count);
+
+#ifdef ACCEL_SEQUENCES
+/* This design is ragged. For each batch, first give the lengths: up to ACCEL_SEQUENCES of them, each from 0 to
+ * ACCEL_LONGEST, and ACCEL_CAPACITY in all. If they are refused, the old ones stay.
+ * accel_set_input and accel_get_output then move all the tokens, end to end. */
+accel_status accel_set_lengths(accel_device *device, const uint32_t *lengths, size_t count);
+
+/* Or these move one sequence, such as a row of a padded array. `count` is its length times the tensor's PER_TOKEN. */
+accel_status accel_set_sequence(accel_device *device, const char *name, unsigned sequence, const float *values,
+                                size_t count);
+accel_status accel_get_sequence(accel_device *device, const char *name, unsigned sequence, float *values, size_t count);
+#endif
 
 /* The hardware may work for `timeout_ms` without finishing or reaching an extern. A failed run leaves it reset. */
 accel_status accel_run(accel_device *device, uint32_t timeout_ms);

@@ -48,6 +48,10 @@ class BusError(DriverError):
         )
 
 
+class LengthError(DriverError):
+    """A sequence is too long for a ragged design, or a batch has too many tokens."""
+
+
 class Driver:
     """`mmio` has read(offset) and write(offset, value). `buffer` is a NumPy array with device_address, flush() and
     invalidate(). `interrupt` has a coroutine wait(); without it the driver polls. These are PYNQ's interfaces.
@@ -111,11 +115,17 @@ class Driver:
         self._memory[:] = old
         self.buffer.flush()
 
-    def run(self, inputs: Mapping[str, Any] | np.ndarray) -> Arrays:
-        """The model's outputs by name. Arrays are as in the ONNX model, with samples joined along the first axis."""
-        runs = [self._run_sample(sample) for sample in _samples(inputs)]
+    def run(self, inputs: Any) -> dict[str, Any]:
+        """The model's outputs by name. Arrays are as in the ONNX model, with samples joined along the first axis.
+
+        A ragged design takes any number of sequences, as lists of arrays or as padded arrays with their mask, and
+        answers in the same form.
+        """
+        sequences = _Sequences(inputs) if "packing" in DESIGN else None
+        runs = [self._run_sample(sample) for sample in _samples(sequences.padded if sequences else inputs)]
         results = {name: _joined([run[name] for run in runs]) for name in DESIGN["results"]}
-        return results | {f"{name}.shapes": np.array([run[name].shape for run in runs]) for name in DESIGN["ragged"]}
+        shapes = {f"{name}.shapes": np.array([run[name].shape for run in runs]) for name in DESIGN["ragged"]}
+        return (sequences.answer(results) if sequences else results) | shapes
 
     @property
     def counters(self) -> dict[str, int]:
@@ -163,8 +173,12 @@ class Driver:
     def _run_sample(self, values: Arrays) -> Arrays:
         if DESIGN["head"] is not None:
             values |= self._graphs[DESIGN["head"]](values)
+        packing = DESIGN.get("packing")
         self._take_core()
-        self._store(DESIGN["inputs"], values)
+        if packing:
+            self._store([*DESIGN["inputs"], packing["lengths"]], _packed(values))
+        else:
+            self._store(DESIGN["inputs"], values)
         self._write("GLOBAL_OFFSET", int(self.buffer.device_address))
         self._write("INTERRUPT_IER", 0 if self.interrupt is None else DESIGN["interrupt_causes"])
         try:
@@ -175,9 +189,12 @@ class Driver:
             raise
         finally:
             self._write("INTERRUPT_IER", 0)
-        if code := self._read("ERROR"):
+        if (code := self._read("ERROR")) == DESIGN["error_length"]:
+            raise LengthError("the core read a bad length; check that the buffer is flushed, and has no other user")
+        if code:
             raise BusError(code, self._read("ERROR_ADDRESS"))
-        values |= self._fetch(DESIGN["outputs"])
+        outputs = self._fetch(DESIGN["outputs"])
+        values |= _unpacked(outputs, values[packing["mask"]]) if packing else outputs
         return values if DESIGN["tail"] is None else values | self._graphs[DESIGN["tail"]](values)
 
     def _serve_until_idle(self) -> None:
@@ -211,7 +228,7 @@ class Driver:
         for number in numbers:
             tensor = DESIGN["tensors"][number]
             data = _pack(tensor, values[tensor["name"]], *self._grids[number])
-            self._memory[tensor["address"] :][: tensor["bytes"]] = data
+            self._memory[tensor["address"] :][: tensor["bytes"]] = data[: tensor["bytes"]]
         self.buffer.flush()
 
     def _fetch(self, numbers: list[int]) -> Arrays:
@@ -267,6 +284,83 @@ def _parse_parameters(source: Any) -> tuple[np.ndarray, list[tuple[float, int]],
     return np.frombuffer(data, np.uint8, size), grids, models
 
 
+class _Sequences:
+    """What a ragged design was given, as whole padded batches."""
+
+    def __init__(self, inputs: Any) -> None:
+        packing, ports = DESIGN["packing"], {port["name"]: port["shape"] for port in DESIGN["model_inputs"]}
+        mask, width = packing["mask_input"], packing["longest"]
+        if not isinstance(inputs, Mapping):
+            inputs = {next((name for name in ports if name != mask), mask): inputs}
+        by_token = [name for name, shape in ports.items() if name in inputs and shape[1:2] == (width,)]
+        if not by_token:
+            raise DriverError(f"give a dict with the keys {list(ports)}")
+        self.as_lists = any(isinstance(inputs[name], list | tuple) for name in by_token)
+        rows = {name: _sequences_of(name, inputs[name], ports[name]) for name in by_token}
+        self.lengths = [len(row) for row in rows[by_token[0]]]
+        if any([len(row) for row in each] != self.lengths for each in rows.values()):
+            raise DriverError(f"the inputs {by_token} differ in their sequences' number or lengths; make them agree")
+        if self.as_lists:
+            rows.setdefault(mask, [np.full(length, packing["shown"]) for length in self.lengths])
+        for number, row in enumerate(rows.get(mask, [])):
+            if len(beyond := np.flatnonzero(row[width:] != packing["hidden"])):
+                raise LengthError(
+                    f"sequence {number} runs to {width + beyond[-1] + 1} tokens, and the design takes at most "
+                    f"{width}; cut it"
+                )
+        spare = -len(self.lengths) % packing["sequences"]
+        self.count = len(self.lengths) + spare
+        others = {name: np.atleast_1d(inputs[name]) for name in ports if name in inputs and name not in rows}
+        self.padded = {name: _grown(array, 0, len(array) + spare) for name, array in others.items()}
+        for name, each in rows.items():
+            dtype, fill = np.result_type(np.int16, *{row.dtype for row in each}), packing["hidden"] * (name == mask)
+            self.padded[name] = np.full((self.count, *ports[name][1:]), fill, dtype)
+            for place, row in zip(self.padded[name], each, strict=False):
+                place[: len(row)] = row[:width]
+
+    def answer(self, results: Arrays) -> dict[str, Any]:
+        answers: dict[str, Any] = dict(results)
+        for name in (name for name in results if len(results[name]) == self.count):
+            value = results[name][: len(self.lengths)]
+            if name in DESIGN["packing"]["token_results"]:
+                value = _grown(value, 1, max(self.lengths))
+                rows = [row[:length] for row, length in zip(value, self.lengths, strict=True)]
+                answers[name] = rows if self.as_lists else np.stack(rows)
+            else:
+                answers[name] = list(value) if self.as_lists else value
+        return answers
+
+
+def _sequences_of(name: str, given: Any, shape: tuple[int, ...]) -> list[np.ndarray]:
+    rows = [np.asarray(row) for row in (given if isinstance(given, list | tuple) else np.atleast_1d(given))]
+    rows = [np.zeros((0, *shape[2:]), bool) if row.shape == (0,) else row for row in rows]
+    if not rows or any(not row.ndim or row.shape[1:] != shape[2:] or row.dtype.kind not in "biuf" for row in rows):
+        raise DriverError(f"the input {name!r} takes one or more sequences, with numbers of {shape[2:]} for each token")
+    return rows
+
+
+def _grown(array: np.ndarray, axis: int, size: int) -> np.ndarray:
+    return np.pad(array, [(0, max(size - n, 0) * (each == axis)) for each, n in enumerate(array.shape)])
+
+
+def _packed(values: Arrays) -> Arrays:
+    """The lengths, and each of the hardware's inputs with the tokens that the mask shows moved to its start."""
+    packing, tensors = DESIGN["packing"], DESIGN["tensors"]
+    seen = values[packing["mask"]].reshape(packing["sequences"], -1) != 0
+    if (total := seen.sum()) > packing["capacity"]:
+        raise LengthError(f"a batch has {total} tokens, and the design holds {packing['capacity']}; split it")
+    names = [tensors[number]["name"] for number in DESIGN["inputs"]]
+    packed = {name: _grown(values[name].reshape(seen.size, -1)[seen.ravel()], 0, seen.size) for name in names}
+    return packed | {tensors[packing["lengths"]]["name"]: seen.sum(1)}
+
+
+def _unpacked(outputs: Arrays, mask: np.ndarray) -> Arrays:
+    places, padded = np.flatnonzero(mask), {name: np.zeros_like(value, order="C") for name, value in outputs.items()}
+    for name, value in outputs.items():
+        padded[name].reshape(mask.size, -1)[places] = value.reshape(mask.size, -1)[: len(places)]
+    return padded
+
+
 def _samples(inputs: Mapping[str, Any] | np.ndarray) -> list[Arrays]:
     ports = {port["name"]: port for port in DESIGN["model_inputs"]}
     arrays = inputs if isinstance(inputs, Mapping) else {next(iter(ports)): inputs}
@@ -316,6 +410,8 @@ def _pack(tensor: dict[str, Any], reals: np.ndarray, scale: float, zero_point: i
 
 def _unpack(tensor: dict[str, Any], data: np.ndarray, scale: float, zero_point: int) -> np.ndarray:
     bits, spare = tensor["stored_bits"], np.uint8(64 - tensor["bits"])
+    # A ragged tensor may hold fewer tokens than its padded shape.
+    data = _grown(data, 0, math.prod(tensor["shape"]) // tensor["row"] * tensor["padded_row"] * bits // 8)
     if bits < 8:
         data = np.packbits(np.unpackbits(data, bitorder="little").reshape(-1, bits), axis=1, bitorder="little")
     rows = data.view(f"<u{max(bits // 8, 1)}").reshape(-1, tensor["padded_row"])[:, : tensor["row"]]

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ..registers import ISR_BUSY, ISR_EXTERN, Register
+from ..registers import ERROR_LENGTH, ISR_BUSY, ISR_EXTERN, Register
 from ..runtime import Bundle
 from ..runtime.interface import Interface, interface_of
 from ..runtime.parameter_file import VERSION
@@ -48,6 +48,7 @@ def _numbers(bundle: Bundle, interface: Interface) -> dict[str, int]:
         "bus_bytes": accelerator.ports.maxi_datawidth // 8,
         "address_bits": min(accelerator.ports.maxi_addrwidth, 32),  # the drivers make 32-bit accesses
         "interrupt_causes": 1 << ISR_BUSY | 1 << ISR_EXTERN,
+        "error_length": ERROR_LENGTH,
     }
 
 
@@ -66,7 +67,7 @@ def _c_string(text: str) -> str:
 
 def _header_lines(prefix: str, numbers: dict[str, int], interface: Interface) -> Iterator[str]:
     layout = interface.layout
-    tensors = layout["tensors"]
+    tensors, packing = layout["tensors"], layout.get("packing")
 
     def nodes(graph: int) -> str:
         return ", ".join(map(_c_string, interface.graphs[graph].nodes))
@@ -74,7 +75,10 @@ def _header_lines(prefix: str, numbers: dict[str, int], interface: Interface) ->
     def define(name: str, tensor: int) -> Iterator[str]:
         shape = tensors[tensor]["shape"]
         yield f"#define {prefix}_{name} {_c_string(tensors[tensor]['name'])}"
-        yield f"#define {prefix}_{name}_COUNT {math.prod(shape)}u /* {' x '.join(map(str, shape))} */"
+        if packing:
+            yield f"#define {prefix}_{name}_PER_TOKEN {math.prod(shape) // packing['sequences'] // packing['longest']}u"
+        else:
+            yield f"#define {prefix}_{name}_COUNT {math.prod(shape)}u /* {' x '.join(map(str, shape))} */"
 
     if layout["head"] is None:
         yield "/* The hardware's part starts at the model's own inputs: */"
@@ -97,6 +101,7 @@ def _header_lines(prefix: str, numbers: dict[str, int], interface: Interface) ->
         yield from define(f"EXTERN{call}_RESULT", extern["result"])
     yield ""
     counts = {name: len(layout[name]) for name in ("inputs", "outputs", "externs", "tensors")}
+    counts |= {name: packing[name] for name in ("sequences", "longest", "capacity")} if packing else {}
     for name, value in (numbers | counts).items():
         yield f"#define {prefix}_{name.upper()} {value:{'#010x' if name.endswith('hash') else 'd'}}u"
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..boundary import Value
+from ..boundary import Packing, Port, Shape, Value
 from .graph import HostGraph
 
 Arrays = Mapping[str, np.ndarray]
@@ -25,6 +25,7 @@ class Ends:
     ragged: tuple[str, ...] = ()
     head: HostGraph | None = None
     tail: HostGraph | None = None
+    packing: Packing | None = None
 
     def count(self, samples: Arrays) -> int:
         return len(samples[self.inputs[0].name]) // self.inputs[0].shape[0]
@@ -39,6 +40,21 @@ class Ends:
             runs = [self.head.run(self.select(values, i, i + 1)) for i in range(self.count(values))]
             values |= {name: _joined([run[name] for run in runs]) for name in runs[0]}
         return values
+
+    def to_hardware(self, port: Port, values: Arrays, shape: Shape) -> np.ndarray:
+        """Samples of the hardware's input of that shape, from what `before` gave."""
+        if self.packing is None:
+            return port.arrangement.apply(values[port.name])
+        mask = values[self.packing.mask]
+        if port.name == self.packing.mask:
+            return self.packing.lengths(mask).ravel()
+        return self.packing.pack(port.arrangement.apply(values[port.name]), mask).reshape(-1, *shape[1:])
+
+    def from_hardware(self, port: Port, output: np.ndarray, values: Arrays) -> np.ndarray:
+        """The way back. `values` has the mask, where there is one."""
+        return port.arrangement.apply(
+            self.packing.unpack(output, values[self.packing.mask]) if self.packing else output
+        )
 
     def after(self, values: Arrays) -> list[dict[str, np.ndarray]]:
         """The results of each sample, from all that `before` and the hardware gave."""

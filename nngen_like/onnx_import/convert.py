@@ -39,7 +39,7 @@ class FloatModel:
     def feeds(self, samples: Mapping[str, np.ndarray]) -> dict[Tensor, np.ndarray]:
         """The graph's inputs, from samples in the model's own layout."""
         samples = self.ends.before(samples)
-        return {tensor: port.arrangement.apply(samples[port.name]) for port, tensor in self.inputs.items()}
+        return {tensor: self.ends.to_hardware(port, samples, tensor.shape) for port, tensor in self.inputs.items()}
 
 
 class Blocked(Exception):

@@ -22,6 +22,9 @@ from .writer import Writer
 
 _RANDOM_TRIALS = 6
 
+BLIND = "hides every key from a query"
+"""In the message of the one check that a ragged design does without."""
+
 Levels = Mapping[str, float]
 """For an input, the value that it holds beside 0 in the trials. It is 1 by default."""
 
@@ -112,7 +115,7 @@ def host_mask(write: Writer, addend: str, scores: Shape, levels: Levels) -> Mask
     faults = {
         f"{subject} must add 0 or at most {HIDDEN:g} to each score, as the hardware only shows or hides a key; "
         "give a mask of ones and zeros, or an additive one of 0 and -inf": is_bias,
-        f"{subject} hides every key from a query, where the hardware would give 0 and the model does not; "
+        f"{subject} {BLIND}, where the hardware would give 0 and the model does not; "
         "leave each query a key, or export the model with -inf for hidden keys": is_blind,
         f"{subject} differs between heads or queries, which it does not for inputs of ones and zeros; "
         "make the whole mask an input of the model": write("Xor", seen, rebuilt),

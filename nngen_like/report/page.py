@@ -46,20 +46,22 @@ def report_files(
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{title}</title><style>\n{style}</style></head><body><h1>{title}</h1>",
         "<nav>" + " ".join(f'<a href="#{heading.lower()}">{heading}</a>' for heading in sections) + "</nav>",
-        _figures(plan),
+        _figures(plan) + _batch(bundle),
         *(_section(heading, content) for heading, content in sections.items()),
         "</body></html>\n",
     ]
     return {REPORT_FILE: "\n".join(lines).encode(), PLAN_FILE: json.dumps(plan.to_json()).encode()}
 
 
-def add_measured_cycles(report: Path, plan: Plan, cycles: Sequence[int], simulator: str) -> None:
+def add_measured_cycles(
+    report: Path, plan: Plan, cycles: Sequence[int], simulator: str, lengths: Sequence[int] = ()
+) -> None:
     """They take the place of any earlier ones. A refusal leaves the file as it was."""
     with opened(report, "the report") as file:
         page = file.read()
     if not (old := re.search(rb'<section id="layers">.*?</section>', page, re.DOTALL)):
         raise InputError(f"{report} is damaged; build the bundle again")
-    new = _section("Layers", _layers(plan, cycles, simulator)).encode()
+    new = _section("Layers", _layers(plan, cycles, simulator, lengths)).encode()
     write_whole(report, page[: old.start()] + new + page[old.end() :])
 
 
@@ -80,6 +82,15 @@ def _figures(plan: Plan) -> str:
     return f'<div class="figures">{cards}</div>'
 
 
+def _batch(bundle: Bundle) -> str:
+    if (ragged := bundle.accelerator.ragged) is None:
+        return ""
+    return note(
+        f"A ragged design, for up to {ragged.sequences} sequences of up to {ragged.longest} tokens. The figures are "
+        f"for its fullest batch, of {ragged.most_tokens:,} tokens; fewer tokens take fewer cycles."
+    )
+
+
 def _roofline(plan: Plan) -> str:
     return roofline_svg(plan) + note(
         "Predicted. Each point is a layer, numbered as below; the larger, the more cycles it takes. Bytes are those "
@@ -88,7 +99,7 @@ def _roofline(plan: Plan) -> str:
     )
 
 
-def _layers(plan: Plan, measured: Sequence[int] = (), simulator: str = "") -> str:
+def _layers(plan: Plan, measured: Sequence[int] = (), simulator: str = "", lengths: Sequence[int] = ()) -> str:
     words = (
         "A layer's cycles run from the end of the layer before it to the answer to its own last write. Layers "
         "overlap, so a short one can pass 100% of peak. A layer is compute-bound if its arithmetic takes longer "
@@ -96,6 +107,7 @@ def _layers(plan: Plan, measured: Sequence[int] = (), simulator: str = "") -> st
     )
     if measured:
         words += f"<b>{text(simulator.title())} measured {sum(measured):,} cycles; {plan.cycles:,} were predicted.</b>"
+        words += f" This table is for sequences of {', '.join(map(str, lengths))} tokens." * bool(lengths)
     else:
         words += "<code>nngen-like run</code> on a simulator adds the measured cycles."
     return note(words) + layer_table(plan, measured)

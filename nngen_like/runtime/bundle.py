@@ -56,7 +56,7 @@ class Bundle:
     def encode(self, samples: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         """The accelerator's inputs, from the values that `ends.before` gives."""
         return [
-            each.grid.to_integers(each.port.arrangement.apply(samples[each.port.name]), placement.dtype)
+            each.grid.to_integers(self.ends.to_hardware(each.port, samples, placement.shape), placement.dtype)
             for each, placement in zip(sorted(self.inputs, key=lambda c: c.slot), self.accelerator.inputs, strict=True)
         ]
 
@@ -66,9 +66,11 @@ class Bundle:
         parts = [evaluate(self.graph_outputs, feeds) for feeds in batches(self.graph_outputs, samples, "running")]
         return [np.concatenate(output) for output in zip(*parts, strict=True)]
 
-    def decode(self, outputs: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-        """The ONNX values that the accelerator's outputs stand for."""
+    def decode(
+        self, outputs: Sequence[np.ndarray], values: Mapping[str, np.ndarray] | None = None
+    ) -> dict[str, np.ndarray]:
+        """The ONNX values that the accelerator's outputs stand for. A ragged model needs what `encode` was given."""
+        reals = {each.port: each.grid.to_reals(outputs[each.slot]) for each in self.outputs}
         return {
-            each.port.name: each.port.arrangement.apply(each.grid.to_reals(outputs[each.slot])).astype(each.port.type)
-            for each in self.outputs
+            port.name: self.ends.from_hardware(port, x, values or {}).astype(port.type) for port, x in reals.items()
         }

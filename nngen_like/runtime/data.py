@@ -10,8 +10,10 @@ import numpy as np
 
 from ..boundary import Value
 from ..errors import InputError
+from ..host import Ends
 from .arrays import check_data_size, read_arrays
 from .images import SUFFIXES, Preparation, find_images, load_images
+from .sequences import Sequences
 
 _ELEMENTS_AT_ONCE = 1 << 22
 
@@ -34,6 +36,20 @@ def load_samples(path: Path, ports: Sequence[Value], preparation: Preparation | 
         return checked_samples(loaded if isinstance(loaded, dict) else {names[0]: loaded}, ports)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def load_sequences(path: Path, ends: Ends) -> dict[str, np.ndarray]:
+    """For a ragged model: checked, but as the file has them, since they need not fill whole batches."""
+    names = [port.name for port in ends.inputs]
+    loaded = None if holds_images(path) else read_arrays(path, names)
+    if loaded is None or (not isinstance(loaded, dict) and len(names) > 1):
+        raise InputError(f"the model takes padded sequences, unlike {path}; give an .npz with the keys {names}")
+    arrays = loaded if isinstance(loaded, dict) else {names[0]: loaded}
+    try:
+        checked_samples(Sequences(arrays, ends).samples, ends.inputs)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return arrays
 
 
 def checked_samples(arrays: Mapping[str, np.ndarray], ports: Sequence[Value]) -> dict[str, np.ndarray]:

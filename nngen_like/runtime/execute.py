@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -14,6 +15,7 @@ from ..operators.graph import externs
 from ..sim import Run, run_samples
 from .bundle import Bundle
 from .data import checked_samples
+from .sequences import Sequences
 
 BACKENDS = ("model", "icarus", "verilator")
 _ELEMENTS_AT_ONCE = 1 << 23  # of the inputs, so that memory does not grow with the number of samples
@@ -21,42 +23,52 @@ _ELEMENTS_AT_ONCE = 1 << 23  # of the inputs, so that memory does not grow with 
 
 @dataclass(frozen=True)
 class Results:
-    """`outputs` go by the model's names. A simulator gives the `cycles` of each sample, and the first's by step."""
+    """`outputs` go by the model's names. A simulator gives the `cycles` of each sample, and the first's by step.
+
+    For a ragged model a sample is one batch, `lengths` are the first's, and lists of sequences are answered by lists.
+    """
 
     count: int
-    outputs: dict[str, np.ndarray]
+    outputs: dict[str, Any]
     cycles: tuple[int, ...] = ()
     step_cycles: tuple[int, ...] = ()
+    lengths: tuple[int, ...] = ()
 
 
-def run_bundle(bundle: Bundle, samples: Mapping[str, np.ndarray], backend: str = "model") -> Results:
+def run_bundle(bundle: Bundle, samples: Mapping[str, Any], backend: str = "model") -> Results:
     """A simulator's result that differs from the integer model's raises SimulationError."""
     if backend not in BACKENDS:
         raise InputError(f"there is no back end {backend!r}; choose one of {', '.join(BACKENDS)}")
-    ends, samples = bundle.ends, checked_samples(samples, bundle.input_ports)
+    ends, given = bundle.ends, Sequences(samples, bundle.ends)
+    samples = checked_samples(given.samples, bundle.input_ports)
     count, step = ends.count(samples), max(_ELEMENTS_AT_ONCE // sum(math.prod(each.shape) for each in ends.inputs), 1)
     results: list[dict[str, np.ndarray]] = []
     cycles: list[int] = []
     step_cycles: tuple[int, ...] = ()
+    lengths: tuple[int, ...] = ()
     for start in tqdm(range(0, count, step), unit="batch", leave=False, disable=True if count <= step else None):
         values = ends.before(ends.select(samples, start, start + step))
         inputs = bundle.encode(values)
         outputs = bundle.run_integer_model(inputs)
+        if (ragged := bundle.accelerator.ragged) and not start:
+            lengths = tuple(inputs[ragged.lengths][: ragged.sequences].tolist())
         if backend != "model":
             runs = _simulate(bundle, inputs, outputs, backend, start)
             cycles += [run.cycles for run in runs]
             step_cycles = step_cycles or runs[0].step_cycles
-        results += [{name: run[name] for name in ends.results} for run in ends.after(values | bundle.decode(outputs))]
-    return Results(count, ends.join(results), tuple(cycles), step_cycles)
+        values |= bundle.decode(outputs, values)
+        results += [{name: run[name] for name in ends.results} for run in ends.after(values)]
+    return Results(count, given.answer(ends.join(results)), tuple(cycles), step_cycles, lengths)
 
 
-def run_floats(bundle: Bundle, samples: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def run_floats(bundle: Bundle, samples: Mapping[str, Any]) -> dict[str, Any]:
     """The results of the ONNX model that the bundle was built from."""
     if bundle.original is None:
         raise InputError("the bundle does not hold its float model; build it again with 'nngen-like build'")
-    ends, samples = bundle.ends, checked_samples(samples, bundle.input_ports)
+    ends, given = bundle.ends, Sequences(samples, bundle.ends)
+    samples = checked_samples(given.samples, bundle.input_ports)
     numbers = tqdm(range(ends.count(samples)), "float model", unit="sample", delay=2, leave=False, disable=None)
-    return ends.join([bundle.original.run(ends.select(samples, number, number + 1)) for number in numbers])
+    return given.answer(ends.join([bundle.original.run(ends.select(samples, n, n + 1)) for n in numbers]))
 
 
 def _simulate(

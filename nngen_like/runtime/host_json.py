@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from ..boundary import Arrangement, Port, Value
+from ..boundary import Arrangement, Packing, Port, Value
 from ..dtypes import DType
 from ..files import with_tuples
 from ..grid import Grid, OnGrids
@@ -38,13 +38,15 @@ def ends_to_json(ends: Ends, files: dict[str, bytes]) -> dict[str, Any]:
         "ragged": ends.ragged,
         "head": host_graph_to_json(ends.head, "head.onnx", files),
         "tail": host_graph_to_json(ends.tail, "tail.onnx", files),
+        "packing": ends.packing and asdict(ends.packing),
     }
 
 
 def ends_from_json(data: dict[str, Any], read: Read) -> Ends:
     head, tail = (data[end] and host_graph_from_json(data[end], read) for end in ("head", "tail"))
     inputs = tuple(Value(**with_tuples(each)) for each in data["inputs"])
-    return Ends(inputs, tuple(data["results"]), tuple(data["ragged"]), head, tail)
+    packing = Packing(**with_tuples(data["packing"])) if data.get("packing") else None
+    return Ends(inputs, tuple(data["results"]), tuple(data["ragged"]), head, tail, packing)
 
 
 def call_to_json(call: Any, file: str, files: dict[str, bytes]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import zlib
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ..boundary import Port
+from ..boundary import Arrangement, Port
 from ..grid import Grid, OnGrids
 from ..host import HostFunction, HostGraph
 from ..operators.graph import externs
@@ -47,11 +47,13 @@ def interface_of(bundle: Bundle) -> Interface:
         graphs.append(graph)
         return len(graphs) - 1
 
+    packing = ends.packing
+    inputs = [each for each in bundle.inputs if not packing or each.port.name != packing.mask]
     layout: dict[str, Any] = {
         "model_inputs": [asdict(each) for each in ends.inputs],
         "results": ends.results,
         "ragged": ends.ragged,
-        "inputs": [add_tensor(c.port, c.grid, accelerator.inputs[c.slot], host_writes=True) for c in bundle.inputs],
+        "inputs": [add_tensor(c.port, c.grid, accelerator.inputs[c.slot], host_writes=True) for c in inputs],
         "outputs": [add_tensor(c.port, c.grid, accelerator.outputs[c.slot], host_writes=False) for c in bundle.outputs],
         "head": ends.head and add_graph(ends.head),
         "tail": ends.tail and add_graph(ends.tail),
@@ -70,6 +72,10 @@ def interface_of(bundle: Bundle) -> Interface:
                 "graph": add_graph(function.graph),
             }
         )
+    if packing and accelerator.ragged:
+        placement = accelerator.inputs[accelerator.ragged.lengths]
+        port = Port(placement.name, placement.shape, "int32", Arrangement(placement.shape, (0,), placement.shape))
+        layout["packing"] = asdict(packing) | {"lengths": add_tensor(port, Grid(1.0), placement, host_writes=True)}
     layout |= {"tensors": tensors, "graphs": [signature(graph.model) for graph in graphs]}
     return Interface(layout, tuple(grids), tuple(graphs))
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -22,7 +23,7 @@ from .script import Conditions, Script
 class Run:
     """`step_cycles` shares `cycles` among the jobs."""
 
-    outputs: list[np.ndarray]
+    outputs: list[Any]  # arrays; `simulate` answers a list of sequences with another
     cycles: int
     step_cycles: tuple[int, ...]
 
