@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 
 from ..bits import index_bits, unsigned_bits
-from ..scheduler.plan import Opcode, Plan, Program
+from ..scheduler.plan import Plan, Program
 from .cells import Cells, registers, total
 from .families import Family
 from .memories import rom, varying_bits
@@ -20,9 +20,7 @@ def varies(plan: Plan, unit: str, name: str) -> bool:
 
 
 def program_cells(family: Family, program: Program) -> Cells:
-    counts = [word.value for word in program.instructions if word.opcode is Opcode.LOOP]
-    count_bits, address_bits = unsigned_bits(max(counts, default=0)), index_bits(len(program.instructions))
-    value_bits = max([count_bits, *(field.bits for field in program.fields)])
+    count_bits, value_bits, address_bits = program.count_bits, program.value_bits, index_bits(len(program.instructions))
     state = _SEQUENCER_FLAGS + address_bits + program.loop_depth * (count_bits + address_bits)
     sequencer = registers(state) + family.gates(state + _SEQUENCER_FLAGS)
     return _rom(family, program, value_bits) + sequencer + _descriptor(family, program)
@@ -51,7 +49,9 @@ def _rom(family: Family, program: Program, value_bits: int) -> Cells:
     shifts: dict[str | None, int] = {field.name: field.shift for field in program.fields}
     values = {word.value >> shifts.get(word.field, 0) for word in program.instructions}
     opcodes = {int(word.opcode) for word in program.instructions}
-    width = varying_bits(opcodes, 2) + len(program.fields).bit_length() + varying_bits(values, value_bits)
+    width = (
+        varying_bits(opcodes, program.opcode_bits) + len(program.fields).bit_length() + varying_bits(values, value_bits)
+    )
     return rom(family, len(program.instructions), width)
 
 

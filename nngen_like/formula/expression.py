@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -214,10 +214,14 @@ def nodes(*roots: Expr) -> list[Expr]:
     return list(done)
 
 
-def rewrite(root: Expr, change: Callable[[Expr], Expr]) -> Expr:
+def rewrite(
+    root: Expr, change: Callable[[Expr], Expr] = lambda node: node, replaced: Mapping[Expr, Expr] | None = None
+) -> Expr:
     """Rebuild from the leaves up, passing each new node through `change`. Ranges tighten and constants fold."""
-    new: dict[Expr, Expr] = {}
+    new = dict(replaced or {})
     for node in nodes(root):
+        if node in new:
+            continue
         details = [] if node.detail is None else [node.detail]
         new[node] = change(_BUILDERS[node.kind](*(new[arg] for arg in node.args), *details) if node.args else node)
     return new[root]

@@ -51,6 +51,7 @@ EVENTS = {
     "multiplied": Event("dot", "whose results are in the stage buffer"),
     "started": Event("vector", "that have begun"),
     "gathered": Event("vector", "that have read all their operands"),
+    "settled": Event("vector", "whose row values, and what they hand over, are in place"),
     "written": Event("write", "that memory has answered"),
     "resumed": Event("host", "that the host has answered"),
 }
@@ -63,15 +64,22 @@ _NEST = {
     "count": _zero("iterations of each loop, innermost first"),
     "jump": _any("for each address and loop, what the address gains when that loop steps"),
 }
+_RAGGED = {
+    "sequence": _running("whose length a guard tests, and the commands behind it use"),
+    "needs": _running("the guard holds if that length is greater"),
+    "clipped": _zero("the loop, from 1, that counts tokens and ends at that length"),
+    "first_token": _running("where that loop begins"),
+}
 _STEP = _running("the job's number, from 1")
 _BURSTS = {
     "region": _any("which base-address register"),
     "address": _running("bytes from that base"),
     "beats": _any("bus words in each contiguous run"),
+    "token_bytes": _zero("the address moves on by this for each token before the sequence"),
 }
 
 DESCRIPTORS: dict[str, dict[str, Meaning]] = {
-    "read": _BURSTS | _NEST | _WAITS,
+    "read": _BURSTS | _RAGGED | _NEST | _WAITS,
     "load": {
         "buffer": _any("which buffer to write"),
         "format": _any("which of its element formats"),
@@ -86,7 +94,9 @@ DESCRIPTORS: dict[str, dict[str, Meaning]] = {
         "wide": _zero("an element takes two bus words"),
         "indent": _zero("array inputs from one group's weights to the next's"),
         "spill": _zero("the weight packer needs an extra cycle after each run"),
+        "transposed": _zero("each column is a filter, not each row"),
     }
+    | _RAGGED
     | _NEST
     | _WAITS,
     "dot": {
@@ -105,12 +115,14 @@ DESCRIPTORS: dict[str, dict[str, Meaning]] = {
         "resume": _zero("add the sums that the previous command left"),
         "suspend": _zero("leave the sums for the next command"),
         "setting": _any("choices and numbers in the product and requantiser formulas"),
+        "to_length": _zero("the run ends at the sequence's length"),
     }
+    | _RAGGED
     | _NEST
     | _WAITS,
     "vector": {
         "step": _STEP,
-        "address": _running("each operand's first vector in the stage buffer"),
+        "address": _running("each operand's first vector; then the first row's values, and where to hand over"),
         "splat": _zero("a bit for each operand whose first lane serves all lanes"),
         "last_operand": _zero("operands read for the first result"),
         "last_streamed": _zero("operands read for the other results; the rest are scalars"),
@@ -125,13 +137,23 @@ DESCRIPTORS: dict[str, dict[str, Meaning]] = {
         "tail": _any("lanes in use in a row's last vector"),
         "open": _zero("the row goes on in the next command"),
         "setting": _any("choices and numbers in the chain's formula"),
+        "pass_number": _zero("which of each row's values the pass finds, from 1; 0 gives results"),
+        "row_combine": _any("how it combines a row"),
+        "hands_over": _zero("what it combines also goes to the input buffer"),
+        "to_length": _zero("a row ends at the sequence's length"),
     }
+    | _RAGGED
     | _NEST
     | _WAITS,
-    "write": _BURSTS | _NEST | _WAITS,
+    "write": _BURSTS | _RAGGED | _NEST | _WAITS,
     "host": {"step": _STEP, "opcode": _any("what the host is to compute")} | _WAITS,
 }
 
 
 def meaning(unit: str, field: str) -> Meaning:
     return DESCRIPTORS[unit]["setting" if field.startswith("setting_") else re.sub(r"(_\d+)+$", "", field)]
+
+
+def is_sequencers(field: str) -> bool:
+    """Whether a field has done its work once the command starts."""
+    return field.startswith("wait_") or field in (*_RAGGED, "to_length", "token_bytes")

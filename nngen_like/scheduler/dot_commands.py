@@ -3,21 +3,40 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
 
 from ..bits import ceil_div, next_power_of_two
+from ..operators.convolution import conv2d
 from .dot_formulas import merge_formulas
 from .dot_tiling import DotTiling, groups_of, input_layout
 from .geometry import Reduction, reduction, walks_by_tap
 from .hazards import Span
-from .jobs import Convolution, Job
+from .jobs import Convolution, Job, Source, Stored
 from .loops import Box, Level, coalesce, nest_fields, pieces, tiles, volume, walk_of, whole
 from .plan import Array
 from .rings import Ring
 from .transfers import Destination, Transfers
 
-_Emitted = tuple[dict[str, int], list[Span]]
-"""A part of a dot command: its fields, and what it reads."""
+
+class Staged(NamedTuple):
+    """A part of a dot command: its fields, and what it reads."""
+
+    fields: dict[str, int]
+    reads: list[Span]
+
+
+class Rows(NamedTuple):
+    """A matrix in the input buffer."""
+
+    address: int
+    rows: int
+    pitch: int
+    length: int
+    tokens: range | None  # its rows, where they are ragged
+    to_length: bool = False  # a row ends at the sequence's length
 
 
 def dot_tiles(job: Job, tiling: DotTiling) -> Iterator[Box]:
@@ -31,8 +50,8 @@ class DotCommands:
     def __init__(self, jobs: Mapping[int, Job], transfers: Transfers) -> None:
         self._transfers = transfers
         self._geometry = geometry = transfers.geometry
-        self._formulas = merge_formulas({i: job.convolution.operator for i, job in jobs.items() if job.convolution})
-        self._input = transfers.buffer("input", geometry.input_lanes, geometry.input_capacity)
+        self._formulas = merge_formulas([layer for job in jobs.values() for layer in job.layers])
+        self.input = transfers.buffer("input", geometry.input_lanes, geometry.input_capacity)
         self._weights = transfers.buffer("weights", geometry.weight_lanes, geometry.weight_capacity)
         self._channel_buffers = [
             transfers.buffer(
@@ -43,6 +62,7 @@ class DotCommands:
             for name in self._formulas.channel_operands
         ]
         self._input_ring = Ring(geometry.input_capacity, geometry.input_lanes)
+        self.allocate_input = self._input_ring.allocate
         self._weight_ring = Ring(geometry.weight_capacity, 1)
         self._channel_ring = Ring(geometry.channel_capacity, next_power_of_two(geometry.array_outputs))
         self._partial_sums = 0
@@ -50,78 +70,150 @@ class DotCommands:
     def convolve(self, convolution: Convolution, tiling: DotTiling, box: Box, to: Destination) -> None:
         """Compute a box of the convolution's results into the stage buffer."""
         geometry, pixels, block = self._geometry, box[:3], box[3]
-        layer = convolution.operator
+        layer, tokens = convolution.operator, pixels[0] if convolution.input.ragged else None
         parts = list(tiles(layer.filter_shape[1:], tiling.part))
-        channel_address = self._stage_channel_operands(convolution, block)
-        to.buffer.holds(layer.dtype.low, layer.dtype.high)
+        channel_address = self.stage_channel_operands(layer, convolution.channel_operands, block)
         for group, part in itertools.product(geometry.filter_sets(layer, tiling.part, block), parts):
             walk = reduction(layer, tuple(map(len, part)), geometry.array_inputs)
             # Weights first: they never wait for the previous job's results.
-            weight_fields, weight_reads = self._stage_weights(convolution, (group, *part), walk)
-            input_fields, input_reads = self._stage_input(
-                convolution, (*pixels, *part, groups_of(layer, block)), groups_of(layer, group), walk
-            )
-            channels = channel_address + group.start - block.start
-            results = to.of((*pixels, group), box)
-            drain = ceil_div(len(group), geometry.requantizers)
-            fields = {
-                "channel_address": channels % geometry.channel_capacity,
-                "stage_address": results.address % to.buffer.capacity,
-                "stage_pitch": to.pitches[2],
-                "drain": drain - 1,
-                "tail": (len(group) - 1) % geometry.requantizers,
-                "resume": int(part != parts[0]),
-                "suspend": int(part != parts[-1]),
-            }
-            reads = weight_reads + input_reads
-            for buffer in self._channel_buffers:
-                buffer.read_at(channels)
-                reads += buffer.spans(channels, len(group))
-            to.buffer.written_at(results.address, to.pitches[2], geometry.requantizers if drain > 1 else 0)
+            weights = self._stage_weights(convolution, pixels, (group, *part), walk)
+            loops = *pixels, *part, groups_of(layer, block)
+            inputs = self._stage_input(convolution, loops, groups_of(layer, group), walk, tokens)
+            results, drain = to.of((*pixels, group), box), ceil_div(len(group), geometry.requantizers)
             if len(parts) > 1:
                 self._partial_sums = max(self._partial_sums, volume(pixels) * drain)
-            writes = [] if fields["suspend"] else results.spans((*pixels, group))
-            fields |= {**weight_fields, **input_fields, **self._formulas.settings[self._transfers.job]}
-            fields |= self._transfers.waits("multiplied", reads, writes)
-            self._transfers.record("dot", fields, volume(pixels) * max(walk.steps, drain))
+            fields = (
+                weights.fields | inputs.fields | {"resume": int(part != parts[0]), "suspend": int(part != parts[-1])}
+            )
+            self._record(
+                layer,
+                Staged(fields, weights.reads + inputs.reads),
+                channel_address + group.start - block.start,
+                results,
+                (*pixels, group),
+                volume(pixels) * max(walk.steps, drain),
+                tokens,
+            )
 
-    def _stage_channel_operands(self, convolution: Convolution, block: range) -> int:
-        address, missing = self._channel_ring.place((self._transfers.job, block), len(block))
+    def multiply_rows(
+        self, layer: conv2d, inputs: Rows, weights: Staged, filters: int, channels: int, to: Destination
+    ) -> None:
+        """A matrix that is already on chip, times one set of filters."""
+        lanes, drain = self._geometry.array_inputs, ceil_div(filters, self._geometry.requantizers)
+        self.input.read_at(inputs.address, inputs.pitch, lanes * (inputs.length > lanes))
+        fields = {"address": inputs.address % self.input.capacity, "run": inputs.length}
+        fields |= nest_fields([Level(inputs.rows, (inputs.pitch,))]) | self._transfers.clip(0, inputs.tokens)
+        fields |= {"to_length": 1} if inputs.to_length else {}
+        reads = self.input.spans(inputs.address, (inputs.rows - 1) * inputs.pitch + inputs.length)
+
+        def cycles(length: int) -> int:
+            return inputs.rows * max(ceil_div(min(length, inputs.length), lanes), drain)
+
+        operands, box = Staged(fields | weights.fields, reads + weights.reads), whole((inputs.rows, filters))
+        by_length = cycles if inputs.to_length else None
+        self._record(layer, operands, channels, to, box, cycles(inputs.length), inputs.tokens, by_length)
+
+    def _record(
+        self,
+        layer: conv2d,
+        operands: Staged,
+        channels: int,
+        to: Destination,
+        box: Box,
+        cycles: int,
+        tokens: range | None,
+        by_length: Callable[[int], int] | None = None,
+    ) -> None:
+        """`box` is the pixels and the filters of the results."""
+        geometry, filters, reads = self._geometry, len(box[-1]), list(operands.reads)
+        drain = ceil_div(filters, geometry.requantizers)
+        for buffer in self._channel_buffers:
+            buffer.read_at(channels)
+            reads += buffer.spans(channels, filters)
+        to.buffer.holds(layer.dtype.low, layer.dtype.high)
+        to.buffer.written_at(to.address, to.pitches[-2], geometry.requantizers if drain > 1 else 0)
+        fields = operands.fields | self._formulas.settings[layer]
+        fields |= {
+            "channel_address": channels % geometry.channel_capacity,
+            "stage_address": to.address % to.buffer.capacity,
+            "stage_pitch": to.pitches[-2],
+            "drain": drain - 1,
+            "tail": (filters - 1) % geometry.requantizers,
+        }
+        fields |= self._transfers.waits("multiplied", reads, [] if fields.get("suspend") else to.spans(box))
+        self._transfers.record("dot", fields, cycles, tokens, by_length=by_length)
+
+    def stage_channel_operands(self, layer: conv2d, sources: Mapping[str, Source], block: range) -> int:
+        address, missing = self._channel_ring.place((layer, block), len(block), self._transfers.guards)
         for buffer in self._channel_buffers if missing else []:
-            source, to = convolution.channel_operands.get(buffer.name), Destination(buffer, address, (1,))
-            if source is not None and source.shape[0] == convolution.operator.filter_shape[0]:
+            source, to = sources.get(buffer.name), Destination(buffer, address, (1,))
+            if source is not None and source.shape[0] == layer.filter_shape[0]:
                 self._transfers.load(source, (block,), to)
             else:
-                self._transfers.fill(source or convolution.operator.neutral_operand(buffer.name), (block,), to)
+                self._transfers.fill(source or layer.neutral_operand(buffer.name), (block,), to)
         return address
 
-    def _stage_weights(self, convolution: Convolution, box: Box, walk: Reduction) -> _Emitted:
-        address, missing = self._weight_ring.place((self._transfers.job, box), walk.steps)
-        if missing:
-            groups = len(groups_of(convolution.operator, box[0]))
-            self._transfers.load_weights(convolution.filter, box, groups, walk, self._weights, address)
-        return {"weight_address": address % self._weights.capacity}, self._weights.spans(address, walk.steps)
+    def _stage_weights(self, convolution: Convolution, pixels: Box, box: Box, walk: Reduction) -> Staged:
+        layer, (filters, *window) = convolution.operator, box
+        matrix = int(np.ravel_multi_index([span.start for span in pixels], layer.filter_batch, "clip"))
+        if convolution.is_transposed:
+            return self.stage_columns(convolution.filter, (range(matrix, matrix + 1), window[2], filters), walk.steps)
+        first, groups = matrix * layer.filter_shape[0], len(groups_of(layer, filters))
+        rows = range(first + filters.start, first + filters.stop), *window
 
-    def _stage_input(self, convolution: Convolution, loops: Box, groups: range, walk: Reduction) -> _Emitted:
+        def load(address: int) -> None:
+            sizes = tuple(map(len, box))
+            self._transfers.load_weights(convolution.filter, rows, sizes, groups, walk, self._weights, address)
+
+        return self._placed_weights(("rows", convolution.filter, rows), walk.steps, load)
+
+    def stage_rows(self, layer: conv2d, stored: Stored, box: Box) -> Staged:
+        """A filter for each row of a box."""
+        sizes = volume(box[:-1]), 1, 1, len(box[-1])
+        walk = reduction(layer, sizes[1:], self._geometry.array_inputs)
+        return self._placed_weights(
+            ("rows", stored, box),
+            walk.steps,
+            lambda address: self._transfers.load_weights(stored, box, sizes, 1, walk, self._weights, address),
+        )
+
+    def stage_columns(self, stored: Stored, box: Box, steps: int) -> Staged:
+        """A filter for each column of a box."""
+        return self._placed_weights(
+            ("columns", stored, box),
+            steps,
+            lambda address: self._transfers.load_transposed(stored, box, steps, self._weights, address),
+        )
+
+    def _placed_weights(self, what: tuple, steps: int, load: Callable[[int], None]) -> Staged:
+        address, missing = self._weight_ring.place((self._transfers.job, what), steps, self._transfers.guards)
+        if missing:
+            load(address)
+        return Staged({"weight_address": address % self._weights.capacity}, self._weights.spans(address, steps))
+
+    def _stage_input(
+        self, convolution: Convolution, loops: Box, groups: range, walk: Reduction, tokens: range | None
+    ) -> Staged:
         """Stage what the loops need, and walk the channels of some of their groups."""
         box, size, pitches = input_layout(convolution, loops, self._geometry)
-        address, missing = self._input_ring.place((self._transfers.job, loops), size)
+        address, missing = self._input_ring.place((self._transfers.job, loops), size, self._transfers.guards)
         if missing:
-            self._transfers.load(convolution.input, box, Destination(self._input, address, pitches))
+            self._transfers.load(convolution.input, box, Destination(self.input, address, pitches))
         offset, strides = walk_of(convolution.indices, (*loops[:6], groups), box, pitches)
-        pixels = coalesce(Level(len(loops[loop]), (strides[loop],)) for loop in (2, 1, 0))
+        pixels = coalesce((Level(len(loops[loop]), (strides[loop],)) for loop in (2, 1, 0)), tokens is not None)
         kernel_loops = (4, 3) if walks_by_tap(convolution.operator) else (3,)
         runs = coalesce(Level(len(loops[loop]), (strides[loop],)) for loop in kernel_loops)
         along = [self._geometry.array_inputs] * (walk.run > self._geometry.array_inputs) + [walk.run] * walk.joined
-        self._input.read_at(address + offset, *along, *(level.strides[0] for level in pixels + runs))
+        self.input.read_at(address + offset, *along, *(level.strides[0] for level in pixels + runs))
         fields = {
-            "address": (address + offset) % self._input.capacity,
+            "address": (address + offset) % self.input.capacity,
             "run": walk.run * len(groups),
             "joined": int(walk.joined),
         }
         if walk.joined:
-            fields["gap"] = (strides[3] - walk.run) // self._input.lanes
-        return fields | nest_fields(pixels) | nest_fields(runs, "run_"), self._input.spans(address, size)
+            fields["gap"] = (strides[3] - walk.run) // self.input.lanes
+        fields |= nest_fields(pixels) | nest_fields(runs, "run_") | self._transfers.clip(len(pixels) - 1, tokens)
+        return Staged(fields, self.input.spans(address, size))
 
     def array(self) -> Array:
         geometry, formulas = self._geometry, self._formulas
@@ -135,4 +227,5 @@ class DotCommands:
             formulas.requantize,
             tuple(formulas.channel_operands),
             self._partial_sums,
+            geometry.transposed_lanes,
         )

@@ -16,7 +16,7 @@ class DotFormulas:
     product: Expr
     requantize: Expr
     sum_bits: int
-    settings: Mapping[int, Mapping[str, int]]
+    settings: Mapping[conv2d, dict[str, int]]
 
     @property
     def channel_operands(self) -> list[str]:
@@ -25,16 +25,16 @@ class DotFormulas:
         return [name for name in CHANNEL_OPERANDS if name in used]
 
 
-def merge_formulas(layers: Mapping[int, conv2d]) -> DotFormulas:
+def merge_formulas(layers: Sequence[conv2d]) -> DotFormulas:
     """The requantiser is merged in three stages, so that layers share its multiplier whatever their activation."""
     stages = {name: SharedFormula(name) for name in ("product", "wrap", "requantize", "activation")}
-    sums = [_add_layer(job, layer, stages) for job, layer in layers.items()]
+    sums = [_add_layer(layer, stages) for layer in layers]
     total = port("total", min(low for low, _ in sums), max(high for _, high in sums))
     product = stages["product"].circuit()
     saturated = stages["requantize"].circuit({"total": stages["wrap"].circuit({"total": total})})
     requantize = stages["activation"].circuit({"saturated": saturated})
     settings = [stage.settings(product if name == "product" else requantize) for name, stage in stages.items()]
-    merged = {job: {name: value for each in settings for name, value in each[job].items()} for job in layers}
+    merged = {layer: {name: value for each in settings for name, value in each[layer].items()} for layer in layers}
     return DotFormulas(product, requantize, signed_bits(total.low, total.high), merged)
 
 
@@ -50,7 +50,7 @@ def check_packable(layers: Sequence[conv2d]) -> None:
             )
 
 
-def _add_layer(job: int, layer: conv2d, stages: Mapping[str, SharedFormula]) -> Range:
+def _add_layer(layer: conv2d, stages: Mapping[str, SharedFormula]) -> Range:
     """Gives the range of the layer's sums."""
 
     def product(given: Mapping[str, Expr], number: Callable[[int], Expr]) -> Expr:
@@ -61,13 +61,13 @@ def _add_layer(job: int, layer: conv2d, stages: Mapping[str, SharedFormula]) -> 
     factors = {"x": (x.low, x.high), "w": (w.low, w.high), "rshift_mul": channel["rshift_mul"]}
     one = product({name: port(name, *bounds) for name, bounds in factors.items()}, constant)
     total = min(one.low, 0) * layer.terms_per_sum, max(one.high, 0) * layer.terms_per_sum
-    stages["product"].add(job, product, factors)
-    stages["wrap"].add(job, lambda given, _: wrap(given["total"], layer.sum_dtype), {"total": total})
+    stages["product"].add(layer, product, factors)
+    stages["wrap"].add(layer, lambda given, _: wrap(given["total"], layer.sum_dtype), {"total": total})
     stages["requantize"].add(
-        job, lambda given, number: layer.requantize(given["total"], dict(given), number), {"total": total, **channel}
+        layer, lambda given, number: layer.requantize(given["total"], dict(given), number), {"total": total, **channel}
     )
     saturated = {"saturated": (layer.dtype.low, layer.dtype.high)}
-    stages["activation"].add(job, lambda given, number: layer.activate(given["saturated"], number), saturated)
+    stages["activation"].add(layer, lambda given, number: layer.activate(given["saturated"], number), saturated)
     return total
 
 

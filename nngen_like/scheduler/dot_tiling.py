@@ -95,6 +95,11 @@ def dot_needs(job: Job, tiling: DotTiling, geometry: Geometry) -> dict[str, tupl
     }
 
 
+def mixes_filters(layer: conv2d, band: Shape) -> bool:
+    """Whether a band of a batched matmul would span several matrices."""
+    return any(size > 1 and matrices > 1 for size, matrices in zip(band, layer.filter_batch, strict=True))
+
+
 def groups_of(layer: conv2d, filters: range) -> range:
     return range(filters.start // layer.filters_per_group, filters[-1] // layer.filters_per_group + 1)
 
@@ -166,6 +171,7 @@ def _estimates(
     drain = ceil_div(min(geometry.array_outputs, filters), geometry.requantizers)
     weight_row = geometry.load_cycles(part[2], convolution.operator.filter.dtype, geometry.weight_lanes)
     all_weights = filters * parts * part[0] * part[1] * weight_row
+    all_weights *= math.prod(layer.filter_batch)
     all_pixels = volume(_pixels(job, job.space[:3]))
     blocks = {block: _groups_in(layer, block) for block in ([fixed.block] if fixed.block else _blocks(job, geometry))}
     sets = {b: [len(geometry.filter_sets(layer, part, each)) for each in pieces(range(filters), b)] for b in blocks}
@@ -175,6 +181,8 @@ def _estimates(
         return
 
     for band in [fixed.band] if fixed.band else _bands(job.space[:3]):
+        if mixes_filters(layer, band):
+            continue
         pixels, bands = _pixels(job, band), tile_count(job.space[:3], band)
         if parts > 1 and volume(pixels) * drain > _PARTIAL_SUM_ROWS and math.prod(band) > 1 and not fixed.band:
             continue

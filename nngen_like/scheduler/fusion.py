@@ -11,7 +11,8 @@ from ..operators.elementwise import Elementwise
 from ..operators.filled import full_imm
 from ..operators.gather import Gathering
 from ..operators.graph import consumers
-from ..operators.movement import concat, reshape
+from ..operators.matrix import matmul
+from ..operators.movement import concat, reshape, transpose
 from ..operators.pooling import Pool
 from ..operators.tensor import Operator, Tensor
 
@@ -20,7 +21,7 @@ _LARGEST_FUSED_POOL = 16  # a tile must hold at least one whole window of the co
 
 @dataclass(frozen=True)
 class Group:
-    """convolution -> gathering -> chain, any of which may be absent, as all are for an extern.
+    """convolution -> gathering -> chain, any of which may be absent, as all are for attention and externs.
 
     Only `result` reaches memory.
     """
@@ -45,12 +46,15 @@ class Fusion:
     groups: tuple[Group, ...]
     views: dict[Tensor, Tensor]  # results that are another tensor's bytes, and that tensor
     joined: frozenset[Tensor]  # concatenations that their readers assemble while loading
+    transposed: frozenset[Tensor]  # batches of matrices that their readers transpose while loading
 
     def stored_operands(self, group: Group) -> list[Tensor]:
         """The tensors whose memory a group reads."""
         members = group.members
         outside = (arg for op in members for arg in op.args if arg not in members or _indexes(op, arg))
-        parts = (part for arg in outside for part in (arg.args if arg in self.joined else (arg,)))
+        parts = (
+            part for arg in outside for part in (arg.args if arg in self.joined or arg in self.transposed else (arg,))
+        )
         return [self.views.get(part, part) for part in parts]
 
 
@@ -62,8 +66,9 @@ def fuse(
     views = _views(tensors, outputs, row_length)
     stored = {*outputs, *unfused}
     joined = frozenset(t for t in tensors if t not in stored and _loads_join(t, readers[t]))
+    transposed = frozenset(t for t in tensors if t not in stored and _loads_transpose(t, readers[t]))
     inlined = (t for t in tensors if _is_number(t) and t not in stored and all(_streams(r, t) for r in readers[t]))
-    taken: set[Tensor] = {*views, *joined, *inlined}
+    taken: set[Tensor] = {*views, *joined, *transposed, *inlined}
 
     def private(tensor: Tensor, members: Sequence[Tensor]) -> bool:
         free = tensor.output_chainable and tensor not in taken and tensor not in stored
@@ -74,7 +79,7 @@ def fuse(
         if isinstance(tensor, Operator) and tensor not in taken:
             groups.append(_group(tensor, private))
             taken.update(member for member in groups[-1].members if not _is_number(member))
-    return Fusion(tuple(reversed(groups)), views, joined)
+    return Fusion(tuple(reversed(groups)), views, joined, transposed)
 
 
 def _is_number(tensor: Tensor) -> bool:
@@ -125,10 +130,20 @@ def _loads_join(tensor: Tensor, readers: Sequence[Tensor]) -> bool:
     return only_moves and all(map(loads_boxes, readers))
 
 
+def _loads_transpose(tensor: Tensor, readers: Sequence[Tensor]) -> bool:
+    """A lone matrix is read for every band, so it pays to transpose it once."""
+    rank = len(tensor.shape)
+    swaps = isinstance(tensor, transpose) and rank > 2 and tensor.axes == (*range(rank - 2), rank - 1, rank - 2)
+    only_filters = all(isinstance(op, matmul) and op.filter is tensor and op.args.count(tensor) == 1 for op in readers)
+    return swaps and only_filters and tensor.dtype == tensor.args[0].dtype
+
+
 def _group(result: Operator, private: Callable[[Tensor, Sequence[Tensor]], bool]) -> Group:
     chain = _chain(result, private)
     head: Tensor | None = result
-    if chain:
+    if any(operator.row_length for operator in chain):
+        head = None
+    elif chain:
         leaves = (arg for op in chain for arg in op.streamed if _can_feed_chain(arg, result) and private(arg, chain))
         head = max(leaves, key=lambda leaf: leaf.serial, default=None)
     if isinstance(head, Gathering):
@@ -141,25 +156,37 @@ def _group(result: Operator, private: Callable[[Tensor, Sequence[Tensor]], bool]
 def _chain(result: Operator, private: Callable[[Tensor, Sequence[Tensor]], bool]) -> tuple[Elementwise, ...]:
     if not isinstance(result, Elementwise):
         return ()
-    chain, candidates = [result], set(result.streamed)
+
+    def reaches(operator: Elementwise) -> list[Tensor]:
+        """What comes before a row operator would be read and computed again in each of its passes."""
+        return [arg for arg in operator.streamed if _is_number(arg) or not operator.row_length]
+
+    def fits(operator: Elementwise) -> bool:
+        return not operator.row_length or (operator.shape == result.shape and not any(op.row_length for op in chain))
+
+    chain, candidates = [result], set(reaches(result))
     while candidates:  # latest first, so that a diamond's sides join before its top is judged
         latest = max(candidates, key=lambda tensor: tensor.serial)
         candidates.remove(latest)
-        if isinstance(latest, Elementwise) and (_is_number(latest) or private(latest, chain)):
+        if isinstance(latest, Elementwise) and (_is_number(latest) or (private(latest, chain) and fits(latest))):
             chain.append(latest)
-            candidates.update(latest.streamed)
+            candidates.update(reaches(latest))
     return tuple(reversed(chain))
 
 
 def _can_feed_chain(tensor: Tensor, result: Tensor) -> bool:
     if isinstance(tensor, conv2d):
-        is_matrix = tensor.image_shape[1:3] == (1, 1) and len(tensor.shape) == 2
-        return tensor.shape == result.shape and (is_matrix or tensor.shape == tensor.image_shape)
+        pixels = tensor.shape[:-1]
+        return (
+            tensor.shape == result.shape
+            and bool(pixels)
+            and (*pixels, 1, 1)[: max(len(pixels), 3)] == tensor.image_shape[:3]
+        )
     return isinstance(tensor, Gathering) and tensor.shape == result.shape
 
 
 def _pools_on_chip(pool: Gathering, convolution: conv2d) -> bool:
-    if not isinstance(pool, Pool) or convolution.shape != convolution.image_shape:
+    if not isinstance(pool, Pool) or convolution.shape != convolution.image_shape or max(convolution.filter_batch) > 1:
         return False
     window = pool.window
     disjoint = window.size == window.span == window.strides and window.before == window.after == (0, 0)

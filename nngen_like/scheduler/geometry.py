@@ -54,6 +54,7 @@ class Geometry:
     array_outputs: int = 0
     requantizers: int = 0
     dsp_packing: bool = False
+    transposed_lanes: int = 0
     memory_latency: int = 30
     cycles_per_beat: float = 1
     input_capacity: int = 0

@@ -20,8 +20,11 @@ class Level(NamedTuple):
     strides: tuple[int, ...]
 
 
-def coalesce(levels: Iterable[Level]) -> list[Level]:
-    """The same walk in fewer loops. Levels are innermost first."""
+def coalesce(levels: Iterable[Level], keep_last: bool = False) -> list[Level]:
+    """The same walk in fewer loops. Levels are innermost first. One that counts ragged tokens is kept apart."""
+    if keep_last:
+        *inner, tokens = levels
+        return coalesce(inner) + coalesce([tokens])
     merged: list[Level] = []
     for level in levels:
         if level.iterations == 1:
@@ -33,14 +36,14 @@ def coalesce(levels: Iterable[Level]) -> list[Level]:
     return merged
 
 
-def nest_fields(levels: Sequence[Level], prefix: str = "") -> dict[str, int]:
+def nest_fields(levels: Sequence[Level], prefix: str = "", first_stream: int = 0) -> dict[str, int]:
     """The descriptor of a nest. A jump undoes the inner loops' travel, so hardware needs one adder an address."""
     fields = {}
     travelled: dict[int, int] = {}
     for depth, (iterations, strides) in enumerate(levels):
         if iterations > 1:
             fields[f"{prefix}count_{depth}"] = iterations - 1
-            for stream, stride in enumerate(strides):
+            for stream, stride in enumerate(strides, first_stream):
                 fields[f"{prefix}jump_{stream}_{depth}"] = stride - travelled.get(stream, 0)
                 travelled[stream] = travelled.get(stream, 0) + (iterations - 1) * stride
     return fields

@@ -9,6 +9,7 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ..bits import unsigned_bits
 from ..config import Config
 from ..dtypes import DType
 from ..formula import Expr, nodes
@@ -19,6 +20,9 @@ class Opcode(IntEnum):
     ISSUE = 1  # update a field, then hand the descriptor to the unit
     LOOP = 2  # run up to the matching END, value + 1 times
     END = 3  # outside any loop, the end of the program
+    IF = 4  # unless the queued guard holds, pass over `value` instructions
+    JUMP = 5  # pass over `value` instructions
+    SKIP = 6  # once the unit is idle, count `value` commands as done
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,23 @@ class Program:
     fields: tuple[Field, ...]
     instructions: tuple[Instruction, ...]
     loop_depth: int
+
+    @property
+    def has_guards(self) -> bool:
+        return "needs" in self.constants or any(field.name == "needs" for field in self.fields)
+
+    @property
+    def opcode_bits(self) -> int:
+        return 3 if self.has_guards else 2
+
+    @property
+    def count_bits(self) -> int:
+        return unsigned_bits(max((word.value for word in self.instructions if word.opcode is Opcode.LOOP), default=0))
+
+    @property
+    def value_bits(self) -> int:
+        largest = max(word.value for word in self.instructions if word.field is None)
+        return max([unsigned_bits(largest), *(field.bits for field in self.fields)])
 
 
 @dataclass(frozen=True)
@@ -86,6 +107,18 @@ class Array:
     requantize: Expr  # of the port total, the channel buffers and settings
     channel_buffers: tuple[str, ...]  # those that hold a value for each output channel
     partial_sums: int  # rows that hold sums between the parts of a long reduction
+    transposed_lanes: int  # filters that a transposing load feeds at once; 0 if there is no such load
+
+
+@dataclass(frozen=True)
+class RowValues:
+    """What the passes over rows leave for later passes."""
+
+    capacity: int
+    bits: int
+    combines: tuple[str, ...]
+    shared: tuple[Expr, ...]  # the chain's ports shared_0, shared_1, ..., of the ports row_1, row_2, ... and settings
+    hands_over: bool
 
 
 @dataclass(frozen=True)
@@ -97,6 +130,25 @@ class VectorUnit:
     accumulator_bits: int
     chain: Expr  # of the ports operand_0, operand_1, ... and settings
     formats: tuple[Format, ...]
+    rows: RowValues | None
+
+    @property
+    def row_stream(self) -> int:
+        """The loops move the operands' addresses, and then two more."""
+        return self.operands
+
+    @property
+    def handover_stream(self) -> int:
+        return self.operands + 1
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """The limits of a ragged batch."""
+
+    sequences: int
+    longest: int
+    tokens: int
 
 
 @dataclass(frozen=True)
@@ -124,6 +176,7 @@ class JobReport:
     bytes_read: int
     bytes_written: int
     bound: str  # compute, memory or host
+    ragged: bool = False  # whether its work depends on the lengths
 
 
 class Activity(NamedTuple):
@@ -147,15 +200,17 @@ class Plan:
     jobs: tuple[JobReport, ...]
     timeline: tuple[Activity, ...]
     fixed_config: Config  # with every choice that the planner made
+    lengths: Lengths | None
 
     @cached_property
     def design_hash(self) -> int:
         """32 bits, never 0, of all that the hardware is made from."""
         formulas = [self.vector.chain, *((self.array.product, self.array.requantize) if self.array else ())]
+        formulas += self.vector.rows.shared if self.vector.rows else ()
         numbers = {node: number for number, node in enumerate(nodes(*formulas))}
         arithmetic = [(n.kind, n.low, n.high, n.detail, [numbers[arg] for arg in n.args]) for n in numbers]
         parts = self.fixed_config, self.buffers, self.programs, self.regions, self.vector.formats, self.vector.combines
-        return zlib.crc32(repr((parts, arithmetic)).encode()) or 1
+        return zlib.crc32(repr((parts, arithmetic, *filter(None, [self.lengths]))).encode()) or 1
 
     @property
     def multipliers(self) -> int:

@@ -8,11 +8,13 @@ from collections.abc import Mapping, Sequence
 
 from ..operators.tensor import Tensor
 from ..overrides import Override
+from .attention_job import AttentionJob
+from .commands import Command
 from .fusion import Fusion
 from .geometry import Geometry
 from .jobs import HostJob, Job
 from .plan import Activity, JobReport
-from .timing import Command, Timing
+from .timing import Timing
 
 _TIMELINE_STEPS = 600  # gaps too short to see at this resolution are closed
 
@@ -25,6 +27,7 @@ def job_reports(
     geometry: Geometry,
     fusion: Fusion,
     names: Mapping[Tensor, str],
+    lengths: list[int],
 ) -> tuple[JobReport, ...]:
     work: Counter[tuple[int, str]] = Counter()
     for command in commands:
@@ -33,7 +36,7 @@ def job_reports(
     reports = []
     for index, (job, group, (text, schedule)) in enumerate(zip(jobs, fusion.groups, tilings, strict=True)):
         on_bus = max(work[index, "read"], work[index, "write"]) * geometry.cycles_per_beat
-        computing = max(work[index, "dot"], work[index, "vector"] * (job.kind != "dot"))
+        computing = max(work[index, "dot"], work[index, "vector"] * (not job.layers))
         reports.append(
             JobReport(
                 name=job.name,
@@ -43,14 +46,24 @@ def job_reports(
                 shape=group.result.shape,
                 tiling=text,
                 schedule=schedule.given(),
-                macs=job.convolution.operator.macs if job.convolution else 0,
+                macs=_macs(job, lengths),
                 cycles=ends[index + 1] - ends[index],
                 bytes_read=work[index, "read"] * geometry.bus_bits // 8,
                 bytes_written=work[index, "write"] * geometry.bus_bits // 8,
                 bound="host" if job.kind == "host" else "compute" if computing > on_bus else "memory",
+                ragged=isinstance(job, Job) and job.result.ragged,
             )
         )
     return tuple(reports)
+
+
+def _macs(job: Job | HostJob, lengths: list[int]) -> int:
+    if isinstance(job, AttentionJob):
+        return job.operator.macs_for(lengths)
+    if not isinstance(job, Job) or not job.convolution:
+        return 0
+    macs = job.convolution.operator.macs
+    return macs * sum(lengths) // job.space[0] if job.result.ragged else macs
 
 
 def timeline(timing: Timing) -> tuple[Activity, ...]:

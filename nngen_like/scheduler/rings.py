@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from ..bits import round_up, signed_bits
 from .hazards import Span
 from .plan import Buffer, Format
+from .ragged import Guards, implies
 
 
 class Ring:
@@ -16,19 +17,20 @@ class Ring:
     def __init__(self, capacity: int, alignment: int) -> None:
         self._capacity, self._alignment = capacity, alignment
         self._head = 0
-        self._starts: dict[Hashable, int] = {}
+        self._starts: dict[Hashable, tuple[int, Guards]] = {}
 
     def allocate(self, size: int) -> int:
         assert size <= self._capacity
         start, self._head = self._head, self._head + round_up(size, self._alignment)
         return start
 
-    def place(self, key: Hashable, size: int) -> tuple[int, bool]:
-        """The address for `key`, and whether its data must be loaded."""
-        missing = key not in self._starts or self._head - self._starts[key] > self._capacity
-        if missing:
-            self._starts[key] = self.allocate(size)
-        return self._starts[key], missing
+    def place(self, key: Hashable, size: int, guards: Guards) -> tuple[int, bool]:
+        """The address for `key`, and whether its data must be loaded. A load that a run may skip does not count."""
+        start, loaded_if = self._starts.get(key, (None, ()))
+        if start is not None and self._head - start <= self._capacity and implies(guards, loaded_if):
+            return start, False
+        self._starts[key] = self.allocate(size), guards
+        return self._starts[key][0], True
 
 
 class BufferUse:

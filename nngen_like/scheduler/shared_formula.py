@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 
 from ..formula import Expr, constant, equal, nodes, port, where
@@ -11,7 +11,7 @@ Range = tuple[int, int]
 Build = Callable[[Mapping[str, Expr], Callable[[int], Expr]], Expr]
 """Builds a formula from its operands, and from a function that makes a term of each Python number."""
 
-_ANYTHING = -(1 << 256), 1 << 256
+ANYTHING = -(1 << 256), 1 << 256
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,16 @@ class SharedFormula:
 
     def __init__(self, name: str) -> None:
         self._prefix = f"setting_{name}"
-        self._variants: dict[tuple[Expr, int], dict[int, _Use]] = {}
+        self._variants: dict[tuple[Expr, int], dict[Hashable, _Use]] = {}
 
-    def add(self, job: int, build: Build, operands: Mapping[str, Range]) -> None:
+    def add(self, job: Hashable, build: Build, operands: Mapping[str, Range]) -> None:
         numbers: list[int] = []
 
         def number(value: int) -> Expr:
             numbers.append(value)
-            return port(f"number {len(numbers)}", *_ANYTHING)
+            return port(f"number {len(numbers)}", *ANYTHING)
 
-        skeleton = build({name: port(name, *_ANYTHING) for name in operands}, number)
+        skeleton = build({name: port(name, *ANYTHING) for name in operands}, number)
         self._variants.setdefault((skeleton, len(numbers)), {})[job] = _Use(build, operands, tuple(numbers))
 
     def circuit(self, given: Mapping[str, Expr] | None = None) -> Expr:
@@ -56,7 +56,7 @@ class SharedFormula:
         numbers = (port(f"{self._prefix}_{index}_{i}", min(column), max(column)) for i, column in columns)
         return uses[0].build({**operands, **given}, lambda _: next(numbers))
 
-    def settings(self, circuit: Expr) -> dict[int, dict[str, int]]:
+    def settings(self, circuit: Expr) -> dict[Hashable, dict[str, int]]:
         """For each job, the descriptor fields that make `circuit` compute its formula."""
         wanted = port_names(circuit)
         settings = {}

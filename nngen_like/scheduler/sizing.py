@@ -11,6 +11,7 @@ from ..bits import ceil_div, next_power_of_two, previous_power_of_two, round_up
 from ..config import Config
 from ..errors import InputError
 from ..operators.convolution import conv2d
+from .attention_job import AttentionJob, head_words, tile_sizes, usual_rows
 from .dot_formulas import check_packable
 from .dot_tiling import smallest_input
 from .geometry import Geometry, reduction
@@ -20,6 +21,7 @@ from .vector_tiling import smallest_stage
 _RAM_DEPTH = 512  # a block RAM costs the same when it is less full
 _WIDEST_DEFAULT_VECTOR = 16
 _LARGEST_INPUT, _LARGEST_STAGE, _DEEPEST_WEIGHTS = 1 << 16, 1 << 14, 1 << 10
+_DEEPEST_HEADS = 1 << 12
 _PIXELS_IN_A_BAND = 64
 _NEARLY_AS_FAST = 1.01
 
@@ -28,16 +30,34 @@ def size_engine(jobs: Sequence[Job], config: Config) -> Geometry:
     geometry = Geometry(config.bus_bits, _vector_lanes(jobs, Geometry(config.bus_bits, 1)))
     slowdown = max(config.bus_bits / 8 / (config.memory_bandwidth or math.inf), 1)
     geometry = replace(geometry, memory_latency=config.memory_latency, cycles_per_beat=slowdown)
-    layers = [job.convolution.operator for job in jobs if job.convolution]
+    layers = [layer for job in jobs for layer in job.layers]
     if layers:
         if config.dsp_packing:
             check_packable(layers)
             geometry = replace(geometry, dsp_packing=True)
         geometry = _size_dot_buffers(jobs, _shape_array(layers, geometry, config), config)
-    largest = max(2 * math.prod(job.space + job.window) * len(job.operands) for job in jobs) if jobs else 0
+        geometry = replace(geometry, transposed_lanes=_transposed_lanes(jobs, geometry))
+    stages = [_stage_sizes(job, geometry) for job in jobs]
+    largest = max((2 * ample for _, ample in stages), default=0)
     stage = config.stage_buffer or max(min(largest, _LARGEST_STAGE), _RAM_DEPTH * geometry.stage_lanes)
-    least = max([2 * geometry.stage_lanes, *(smallest_stage(job, geometry) for job in jobs)])
+    least = max([2 * geometry.stage_lanes, *(least for least, _ in stages)])
     return replace(geometry, stage_capacity=_capacity(stage, least, config.stage_buffer is not None))
+
+
+def _stage_sizes(job: Job, geometry: Geometry) -> tuple[int, int]:
+    """For the smallest tile, and for the largest that is of use."""
+    if isinstance(job, AttentionJob):
+        return tile_sizes(job, 1, geometry).stage, tile_sizes(job, usual_rows(job), geometry).stage
+    return smallest_stage(job, geometry), math.prod(job.space + job.window) * len(job.operands)
+
+
+def _transposed_lanes(jobs: Sequence[Job], geometry: Geometry) -> int:
+    """Every set of filters must begin at a multiple of them. Blocks begin at bus words of the result."""
+    types = [job.operator.v.dtype for job in jobs if isinstance(job, AttentionJob)]
+    for job in jobs:
+        if job.convolution and job.convolution.is_transposed:
+            types += job.convolution.operator.filter.dtype, job.result.placement.dtype
+    return math.gcd(geometry.array_outputs, geometry.weight_lanes, *map(geometry.word, types)) if types else 0
 
 
 def fixed_engine(config: Config, geometry: Geometry) -> Config:
@@ -119,7 +139,15 @@ def layer_kinds(layers: Sequence[conv2d]) -> Counter[conv2d]:
 
 def _kind(layer: conv2d) -> tuple:
     """Layers of one kind take the same time."""
-    return type(layer), layer.image_shape, layer.filter_shape, layer.filter.dtype, layer.groups, layer.window.span
+    return (
+        type(layer),
+        layer.image_shape,
+        layer.filter_shape,
+        layer.filter.dtype,
+        layer.groups,
+        layer.window.span,
+        layer.filter_batch,
+    )
 
 
 def layer_cycles(layer: conv2d, shape: Geometry) -> int:
@@ -133,19 +161,30 @@ def layer_cycles(layer: conv2d, shape: Geometry) -> int:
     full, rest = divmod(among, width)
     per_pixel = full * max(steps, ceil_div(width, shape.requantizers))
     per_pixel += max(steps, ceil_div(rest, shape.requantizers)) if rest else 0
-    loading = filters * rows * columns * shape.load_cycles(channels, layer.filter.dtype, shape.weight_lanes)
+    loading = (
+        math.prod(layer.filter_batch)
+        * filters
+        * rows
+        * columns
+        * shape.load_cycles(channels, layer.filter.dtype, shape.weight_lanes)
+    )
     return max(math.prod(layer.image_shape[:3]) * per_pixel * (filters // among), loading)
 
 
 def _size_dot_buffers(jobs: Sequence[Job], geometry: Geometry, config: Config) -> Geometry:
     """Room for two bands and two groups of filters, so that one loads while the other is in use."""
-    layers = [job.convolution.operator for job in jobs if job.convolution]
+    layers = [layer for job in jobs for layer in job.layers]
+    attentions = [job for job in jobs if isinstance(job, AttentionJob)]
     multipliers = geometry.array_inputs * geometry.array_outputs
     longest = max(reduction(layer, layer.filter_shape[1:], geometry.array_inputs).steps for layer in layers)
     words = min(max(2 * longest, _RAM_DEPTH), _DEEPEST_WEIGHTS)
     elements = max(min(2 * max(map(_band, layers)), _LARGEST_INPUT), _RAM_DEPTH * geometry.input_lanes)
     shortest = max(min(geometry.word(layer.filter.dtype), layer.filter_shape[3]) for layer in layers)
-    least_input = max(smallest_input(job, geometry) for job in jobs if job.convolution)
+    least_input = max((smallest_input(job, geometry) for job in jobs if job.convolution), default=0)
+    for job in attentions:  # it does not cut its reductions into parts
+        words = max(words, min(2 * head_words(job, geometry), _DEEPEST_HEADS))
+        shortest = max(shortest, *(layer.terms_per_sum for layer in job.products))
+        least_input = max(least_input, tile_sizes(job, 1, geometry).input)
     return replace(
         geometry,
         weight_capacity=_capacity(

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import difflib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..errors import InputError
 from ..operators.tensor import Operator, Shape, Tensor
 from ..overrides import Override
-from .dot_tiling import DotTiling, dot_needs, leanest_dot_tiling, tile_dot_job
+from .attention_job import AttentionJob, attention_needs, tile_attention
+from .dot_tiling import DotTiling, dot_needs, leanest_dot_tiling, mixes_filters, tile_dot_job
 from .geometry import Geometry
 from .jobs import HostJob, Job
+from .row_passes import MOST_ROWS
 from .vector_tiling import one_row, stage_size, tile_vector_job
 
 _FOR_DOT_JOBS, _FOR_VECTOR_JOBS = ("band", "block", "part", "keep"), ("tile",)
@@ -48,6 +51,8 @@ def dot_tiling(job: Job, geometry: Geometry, fixed: Override) -> DotTiling:
     layer = job.convolution.operator
     if fixed.band:
         _check_sizes(job, "band", fixed.band, job.space[:3], 1)
+        if mixes_filters(layer, fixed.band):
+            raise _illegal(job, f"band is {fixed.band}, and must be 1 along the batch axes that have their own b")
     if fixed.block:
         _check_sizes(job, "block", (fixed.block,), job.space[3:], geometry.word(job.result.placement.dtype))
     if fixed.part:
@@ -64,10 +69,22 @@ def vector_tile(job: Job, geometry: Geometry, fixed: Override) -> Shape:
         _check_split_window(job, tile, geometry)
     elif fixed.tile and tile[: len(job.space)] != one_row(job, geometry.lanes_of(job)):  # whose words can stay open
         _check_sizes(job, "tile", tile[: len(job.space)], job.space, geometry.word(job.result.placement.dtype))
+    if job.passes and math.prod(tile[:-1]) > (MOST_ROWS if tile[-1] == job.space[-1] else 1):
+        raise _illegal(job, f"a tile holds up to {MOST_ROWS} whole rows, or a part of one, not {tile}")
     needs = {"stage": (stage_size(job, tile, geometry), geometry.stage_capacity)}
     if needs["stage"][0] * (2 if fixed.double_buffer else 1) > geometry.stage_capacity:
         raise _overflow(job, needs, fixed)
     return tile
+
+
+def attention_rows(job: AttentionJob, geometry: Geometry, fixed: Override) -> int:
+    if fixed.tile:
+        _check_sizes(job, "tile", fixed.tile, (min(job.operator.sizes.queries, MOST_ROWS),), 1)
+    rows = fixed.tile[0] if fixed.tile else tile_attention(job, geometry, fixed.double_buffer)
+    needs = attention_needs(job, rows, geometry)
+    if any(size * (2 if fixed.double_buffer else 1) > room for size, room in needs.values()):
+        raise _overflow(job, needs, fixed)
+    return rows
 
 
 def _check_sizes(job: Job, what: str, sizes: Shape, whole: Shape, word: int) -> None:

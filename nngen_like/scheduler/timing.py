@@ -9,8 +9,11 @@ from dataclasses import dataclass
 
 from ..bits import index_bits
 from ..formula.stages import assign_stages
+from .commands import Command
+from .descriptors import EVENTS
 from .geometry import OPEN_BURSTS, Geometry
-from .plan import Activity, Array, Opcode, Program, VectorUnit
+from .plan import Activity, Array, Lengths, Opcode, Program, VectorUnit
+from .ragged import Guard, settling_cycles
 
 # Cycles through the fixed blocks.
 _TO_FIRST_STEP = 2  # from taking a descriptor
@@ -19,21 +22,10 @@ _BETWEEN_ADDRESSES = 2
 _LOAD_TO_COUNT = 3
 _AROUND_ARRAY = 10
 _AROUND_CHAIN = 9
+_HIDDEN_BY_OPERANDS = 4  # of the cycles that a row's shared values take
 _RESULTS_QUEUED = 16
 _HOST_ANSWER = 12
 _START, _FINISH = 3, 8
-
-
-@dataclass(frozen=True)
-class Command:
-    """`cycles` is its work when nothing holds it up. A read or write is `runs` bursts of `beats` bus words."""
-
-    unit: str
-    job: int
-    fields: Mapping[str, int]
-    cycles: int
-    runs: int = 0
-    beats: int = 0
 
 
 @dataclass(frozen=True)
@@ -48,20 +40,31 @@ def play(
     geometry: Geometry,
     array: Array | None,
     vector: VectorUnit,
+    limits: Lengths | None,
+    lengths: Sequence[int],
 ) -> Timing:
-    player = _Player(programs, geometry, array, vector)
+    """The commands have the work that is left at these `lengths`."""
+    preparations = {
+        unit: _preparations(program, lengths, settling_cycles(program, limits, vector) if limits else 0)
+        for unit, program in programs.items()
+    }
+    player = _Player(preparations, geometry, array, vector)
     for command in commands:
         player.run(command)
     return Timing([end + _FINISH for end in player.ends.values()], player.activities)
 
 
-def _preparations(program: Program) -> Iterator[int]:
-    """For each command, the cycles that its sequencer spends on instructions."""
+def _preparations(program: Program, lengths: Sequence[int], settling: int) -> Iterator[tuple[int, int]]:
+    """For each command, or each stretch of skipped ones: its sequencer's cycles, and how many are skipped."""
     words, loops, address, cycles = program.instructions, [], 0, 0
+    guard = {name: program.constants.get(name, 0) for name in Guard._fields}
+    sizes = {field.name: 1 << (field.bits + field.shift) for field in program.fields if field.name in guard}
     while address < len(words):
         word, address, cycles = words[address], address + 1, cycles + 1
+        if word.field in sizes:
+            guard[word.field] = (guard[word.field] + word.value) % sizes[word.field]
         if word.opcode is Opcode.ISSUE:
-            yield cycles
+            yield cycles + settling, 0
             cycles = 0
         elif word.opcode is Opcode.LOOP:
             loops.append((address, word.value))
@@ -70,6 +73,13 @@ def _preparations(program: Program) -> Iterator[int]:
             if repeats:
                 loops.append((body, repeats - 1))
                 address, cycles = body, cycles + 1
+        elif word.opcode is Opcode.SKIP:
+            yield cycles, word.value
+            cycles = 0
+        elif word.opcode in (Opcode.IF, Opcode.JUMP):
+            cycles += settling * (word.opcode is Opcode.IF)
+            if word.opcode is Opcode.JUMP or lengths[guard["sequence"]] <= guard["needs"]:
+                address, cycles = address + word.value, cycles + 1
 
 
 class _Channel:
@@ -103,17 +113,25 @@ class _Channel:
 
 class _Player:
     def __init__(
-        self, programs: Mapping[str, Program], geometry: Geometry, array: Array | None, vector: VectorUnit
+        self,
+        preparations: Mapping[str, Iterator[tuple[int, int]]],
+        geometry: Geometry,
+        array: Array | None,
+        vector: VectorUnit,
     ) -> None:
         self._geometry, self._latency = geometry, geometry.memory_latency
-        self._preparations = {unit: _preparations(program) for unit, program in programs.items()}
+        self._preparations = preparations
+        self._skipping: dict[str, int] = defaultdict(int)
         self._taken: dict[str, float] = defaultdict(lambda: _START)
         self._finished: dict[str, float] = defaultdict(float)
         self._events: dict[str, list[float]] = defaultdict(lambda: [0.0])
         self._reads, self._writes = _Channel(), _Channel()
         self._read: tuple[Command, float] | None = None
-        self._vector_latency = _AROUND_CHAIN + assign_stages([vector.chain]).latency
-        self._vector_latency += bool(vector.across) * (2 + index_bits(vector.lanes))
+        before_chain = bool(vector.across) * (2 + index_bits(vector.lanes))
+        if vector.rows and vector.rows.shared:
+            before_chain = max(before_chain, assign_stages(vector.rows.shared).latency - _HIDDEN_BY_OPERANDS)
+        self._vector_latency = _AROUND_CHAIN + before_chain + assign_stages([vector.chain]).latency
+        self._settling_latency = self._vector_latency + index_bits(vector.lanes)
         self._dot_latency = _AROUND_ARRAY
         if array:
             self._dot_latency += sum(assign_stages([each]).latency for each in (array.product, array.requantize))
@@ -123,13 +141,31 @@ class _Player:
 
     def run(self, command: Command) -> None:
         unit = command.unit
-        taken = max(self._taken[unit] + next(self._preparations[unit]) + 2, self._finished[unit] + 1)
+        if not self._skipping[unit]:
+            if command.guards:  # the lengths are the first load
+                self._taken[unit] = max(self._taken[unit], self._events["loaded"][1])
+            cycles, self._skipping[unit] = next(self._preparations[unit])
+            self._taken[unit] += cycles
+        if self._skipping[unit]:
+            self._skip(command)
+            return
+        taken = max(self._taken[unit] + 2, self._finished[unit] + 1)
         for name, count in command.fields.items():
             if name.startswith("wait_"):
                 taken = max(taken, self._events[name[5:]][count] + 1)
         self._taken[unit] = taken
         self._finished[unit] = taken + _TO_FIRST_STEP + command.cycles - 1
         _UNITS[unit](self, command, taken + _TO_FIRST_STEP)
+
+    def _skip(self, command: Command) -> None:
+        unit = command.unit
+        own = [self._events[name] for name, event in EVENTS.items() if event.unit == unit]
+        self._taken[unit] = max([self._taken[unit], *(times[-1] for times in own)])
+        self._skipping[unit] -= 1
+        for times in own:
+            times.append(self._taken[unit] + 1)
+        if unit == "write":
+            self.ends[command.job] = math.ceil(self._taken[unit])
 
     def _worked(self, command: Command, start: float, end: float) -> None:
         self.activities.append(Activity(command.unit, command.job, round(start), round(end)))
@@ -161,6 +197,7 @@ class _Player:
     def vector(self, command: Command, start: float) -> None:
         self._events["started"].append(start)
         self._events["gathered"].append(self._finished["vector"] + 1)
+        self._events["settled"].append(self._finished["vector"] + self._settling_latency)
         self._worked(command, start, self._finished["vector"])
 
     def write(self, command: Command, start: float) -> None:

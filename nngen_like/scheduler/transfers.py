@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from ..bits import ceil_div
 from ..dtypes import DType
 from ..operators.tensor import Shape
+from .commands import Command
 from .descriptors import Origin
 from .geometry import Geometry, Reduction
 from .hazards import Hazards, Span
 from .jobs import HostJob, Source, Stored
 from .loops import Box, Level, coalesce, dense_pitches, iterations, nest_fields, volume, whole
 from .plan import Format
+from .ragged import Guard, Guards, implies
 from .rings import BufferUse
-from .timing import Command
 
 
 @dataclass(frozen=True)
@@ -43,24 +45,50 @@ class _Bursts:
     span: Span
     runs: int
     beats: int
+    tokens: range | None
 
 
 class Transfers:
-    def __init__(self, geometry: Geometry) -> None:
-        self.geometry = geometry
+    def __init__(self, geometry: Geometry, whole_batch: int) -> None:
+        self.geometry, self.whole_batch = geometry, whole_batch
+        self.guards: Guards = ()
         self.job = 0
         self.commands: list[Command] = []
         self.buffers: dict[str, BufferUse] = {}
         self._hazards = Hazards()
-        self._held: Source | None = None
+        self._held: tuple[Source | None, Guards] = None, ()
 
     def buffer(self, name: str, lanes: int, capacity: int) -> BufferUse:
         if name not in self.buffers:
             self.buffers[name] = BufferUse(name, lanes, capacity)
         return self.buffers[name]
 
-    def record(self, unit: str, fields: Mapping[str, int], cycles: int, runs: int = 0, beats: int = 0) -> None:
-        self.commands.append(Command(unit, self.job, fields, cycles, runs, beats))
+    @contextmanager
+    def only_if(self, guard: Guard | None) -> Iterator[None]:
+        """Within it, the first axis of a ragged tensor counts from the start of the guard's sequence."""
+        outside = self.guards
+        self.guards += (guard,) if guard and not implies(outside, (guard,)) else ()
+        yield
+        self.guards = outside
+
+    def clip(self, level: int, tokens: range | None) -> dict[str, int]:
+        """The fields that end a loop over these tokens at the sequence's length. A guard sees to the first."""
+        if tokens is None or len(tokens) == 1:
+            return {}
+        assert tokens.start <= self.guards[-1].needs
+        return {"clipped": level + 1, "first_token": tokens.start}
+
+    def record(
+        self,
+        unit: str,
+        fields: Mapping[str, int],
+        cycles: int,
+        tokens: range | None = None,
+        bursts: _Bursts | None = None,
+        by_length: Callable[[int], int] | None = None,
+    ) -> None:
+        runs, beats = (bursts.runs, bursts.beats) if bursts else (0, 0)
+        self.commands.append(Command(unit, self.job, fields, cycles, runs, beats, self.guards, tokens, by_length))
 
     def waits(self, event: str, reads: Iterable[Span] = (), writes: Iterable[Span] = ()) -> dict[str, int]:
         """The wait fields of the next command, which ends in `event`."""
@@ -95,9 +123,9 @@ class Transfers:
     def fill(self, value: int | Source, box: Box, to: Destination) -> None:
         """Set a box to a number, or to the one element of a tensor."""
         if isinstance(value, Source):
-            if value != self._held:
+            if value != self._held[0] or not implies(self.guards, self._held[1]):
                 self.load(value, whole((1,)), Destination(self.buffer("held", 1, 1), 0, (1,)))
-                self._held = value
+                self._held = value, self.guards
             to.buffer.holds(value.dtype.low, value.dtype.high)
             origin = {"origin": Origin.HELD.value}
         else:
@@ -113,19 +141,19 @@ class Transfers:
         lanes = min(self.geometry.word(dtype), to.buffer.lanes)
         first_part, head = divmod(box[-1].start % self.geometry.word(dtype), lanes)
         outer = zip(box[-2::-1], to.pitches[-2::-1], strict=True)
-        levels = coalesce(Level(len(span), (pitch,)) for span, pitch in outer)
+        levels = coalesce((Level(len(span), (pitch,)) for span, pitch in outer), stored.ragged)
         fields, cycles = self._rows(to, len(box[-1]), head, lanes, levels)
         fields |= self._unpacking(to.buffer, dtype, lanes) | {"first_part": first_part}
-        self._read(stored, box, fields, cycles, to.spans(box))
+        self._read(stored, box, fields, len(levels), cycles, to.spans(box))
 
     def load_weights(
-        self, stored: Stored, box: Box, groups: int, walk: Reduction, buffer: BufferUse, address: int
+        self, stored: Stored, box: Box, sizes: Shape, groups: int, walk: Reduction, buffer: BufferUse, address: int
     ) -> None:
         """One filter to each of the array's outputs. The packer starts a new word after each pass of loop 1.
 
         After each pass of loop 3 it moves on to the next group's inputs.
         """
-        dtype, (filters, rows, columns, channels) = stored.placement.dtype, map(len, box)
+        dtype, (filters, rows, columns, channels) = stored.placement.dtype, sizes
         lanes, width = min(self.geometry.word(dtype), self.geometry.weight_lanes), self.geometry.array_inputs
         runs = 1 if walk.joined else walk.runs
         levels = [
@@ -136,7 +164,17 @@ class Transfers:
         fields = self._place(buffer, address) | {"tail": tail - 1, "spill": int(spill)}
         fields |= {"indent": channels} if groups > 1 else {}
         fields |= nest_fields(levels) | self._unpacking(buffer, dtype, lanes) | {"lanes": lanes - 1}
-        self._read(stored, box, fields, iterations(levels) + spill * runs * filters, buffer.spans(address, walk.steps))
+        cycles = iterations(levels) + spill * runs * filters
+        self._read(stored, box, fields, 3, cycles, buffer.spans(address, walk.steps))
+
+    def load_transposed(self, stored: Stored, box: Box, steps: int, buffer: BufferUse, address: int) -> None:
+        """One column to each of the array's outputs."""
+        dtype, lanes, columns = stored.placement.dtype, self.geometry.transposed_lanes, box[-1]
+        levels = [Level(ceil_div(len(columns), lanes), (0,)), Level(volume(box[:-1]), (0,))]
+        fields = self._place(buffer, address) | nest_fields(levels) | self._unpacking(buffer, dtype, lanes)
+        fields |= {"transposed": 1, "first_part": columns.start % self.geometry.word(dtype) // lanes}
+        fields |= {"lanes": lanes - 1, "tail": (len(columns) - 1) % lanes}
+        self._read(stored, box, fields, 1, iterations(levels), buffer.spans(address, steps))
 
     def _place(self, buffer: BufferUse, address: int) -> dict[str, int]:
         """Rings advance at their own rates. With a running address for each, steps repeat and roll into loops."""
@@ -158,11 +196,13 @@ class Transfers:
         fields = self._place(to.buffer, address) | {"lanes": lanes - 1}
         return fields | {"head": head, "tail": (head + length - 1) % lanes} | nest_fields(levels), iterations(levels)
 
-    def _read(self, stored: Stored, box: Box, load: dict[str, int], cycles: int, writes: list[Span]) -> None:
+    def _read(
+        self, stored: Stored, box: Box, load: dict[str, int], token_level: int, cycles: int, writes: list[Span]
+    ) -> None:
         """The read does the waiting, so that data never stands on the bus for want of room."""
         bursts = self._bursts(stored, box)
-        self.record("read", bursts.fields | self.waits("loaded", [bursts.span], writes), 0, bursts.runs, bursts.beats)
-        self.record("load", load, cycles)
+        self.record("read", bursts.fields | self.waits("loaded", [bursts.span], writes), 0, bursts.tokens, bursts)
+        self.record("load", load | self.clip(token_level, bursts.tokens), cycles, bursts.tokens)
 
     def write(self, stored: Stored, box: Box, vector_commands: int, tables: Iterable[Span]) -> None:
         """It waits for its data to be under way: an address announced early could block a memory's reads.
@@ -171,7 +211,7 @@ class Transfers:
         """
         bursts = self._bursts(stored, box)
         waits = self.waits("written", tables, [bursts.span]) | {"wait_started": vector_commands}
-        self.record("write", bursts.fields | waits, 0, bursts.runs, bursts.beats)
+        self.record("write", bursts.fields | waits, 0, bursts.tokens, bursts)
 
     def call_host(self, job: HostJob) -> None:
         *reads, result = (Span("memory", p.address, p.address + p.size) for p in (*job.operands, job.result))
@@ -185,11 +225,16 @@ class Transfers:
         start = placement.address + (box[-1].start - skipped) * width // 8
         start += sum(span.start * pitch for span, pitch in zip(box[:-1], pitches, strict=True))
         outer = (Level(len(span), (span.step * pitch,)) for span, pitch in zip(box[-2::-1], pitches[::-1], strict=True))
-        levels = coalesce([Level(self.geometry.beats(skipped + len(box[-1]), placement.dtype), (beat,)), *outer])
+        row = Level(self.geometry.beats(skipped + len(box[-1]), placement.dtype), (beat,))
+        levels, tokens = coalesce([row, *outer], stored.ragged), box[0] if stored.ragged else None
         stop = start + beat + sum((level.iterations - 1) * level.strides[0] for level in levels)
-        beats = levels.pop(0).iterations if levels and levels[0].strides == (beat,) else 1
+        is_run = len(levels) > (tokens is not None and len(tokens) > 1) and levels[0].strides == (beat,)
+        beats = levels.pop(0).iterations if is_run else 1
         fields = {"region": stored.region, "address": start - stored.region_address, "beats": beats - 1}
-        return _Bursts(fields | nest_fields(levels), Span("memory", start, stop), iterations(levels), beats)
+        fields |= nest_fields(levels) | self.clip(len(levels) - 1, tokens)
+        if stored.ragged and self.guards[-1].sequence != self.whole_batch:  # it may lie anywhere in the tensor
+            fields["token_bytes"], start, stop = pitches[0], placement.address, placement.address + placement.size
+        return _Bursts(fields, Span("memory", start, stop), iterations(levels), beats, tokens)
 
 
 def _within(span: range, extent: range) -> range:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ..bits import ceil_div, round_up
 from ..operators.tensor import Shape
 from .geometry import COMMAND_CYCLES, Geometry
 from .jobs import Job, Operand
 from .loops import Box, dense_pitches, footprint, tile_count, volume, whole
+from .row_passes import MOST_ROWS
+
+_BETWEEN_PASSES = 50  # about the cycles that a pass waits for the one before it
 
 
 def stage_layout(job: Job, operand: Operand, loops: Box, geometry: Geometry) -> tuple[Box, int, Shape]:
@@ -49,9 +52,10 @@ def vector_cycles(job: Job, tile: Shape, geometry: Geometry) -> int:
     space, window = whole(tile[: len(job.space)]), tile[len(job.space) :]
     reads = ceil_div(math.prod(window), geometry.lanes_across(job))
     reads += sum(not operand.is_scalar for operand in job.operands[1:])
+    reads += len(job.passes)
     steps = volume(space[:-1]) * ceil_div(len(space[-1]), geometry.lanes_of(job)) * reads
     writing = geometry.transfer_cycles(space, job.space, geometry.beats(len(space[-1]), job.result.placement.dtype))
-    return COMMAND_CYCLES + max(steps, writing)
+    return COMMAND_CYCLES + _BETWEEN_PASSES * len(job.passes) + max(steps, writing)
 
 
 def tile_vector_job(job: Job, geometry: Geometry, double_buffer: bool | None) -> Shape:
@@ -64,6 +68,10 @@ def tile_vector_job(job: Job, geometry: Geometry, double_buffer: bool | None) ->
         return tile_count(shape, tile) * max(loading, computing) + min(loading, computing)
 
     tile = shape
+    if job.passes:
+        tile = _whole_rows(job, geometry, 1 if double_buffer is False else 2, cycles)
+        if 2 * stage_size(job, tile, geometry) <= geometry.stage_capacity or math.prod(tile[:-1]) > 1:
+            return tile
     while smaller := min(_halvings(tile, len(job.space), word), key=cycles, default=None):
         held = geometry.stage_capacity // stage_size(job, tile, geometry)
         if held >= 1 if double_buffer is False else held >= 2 and cycles(smaller) >= cycles(tile):
@@ -72,6 +80,18 @@ def tile_vector_job(job: Job, geometry: Geometry, double_buffer: bool | None) ->
     if stage_size(job, tile, geometry) * (2 if double_buffer else 1) <= geometry.stage_capacity:
         return tile
     return _split_window(job, geometry)
+
+
+def _whole_rows(job: Job, geometry: Geometry, held: int, cycles: Callable[[Shape], int]) -> Shape:
+    tile = job.space
+    while smaller := min(
+        (*_halvings(tile[:-1], len(tile) - 1, 1),), key=lambda t: cycles((*t, tile[-1])), default=None
+    ):
+        fits = math.prod(tile[:-1]) <= MOST_ROWS and held * stage_size(job, tile, geometry) <= geometry.stage_capacity
+        if fits and (held == 1 or cycles((*smaller, tile[-1])) >= cycles(tile)):
+            break
+        tile = (*smaller, tile[-1])
+    return tile
 
 
 def _halvings(tile: Shape, axes: int, word: int) -> Iterator[Shape]:

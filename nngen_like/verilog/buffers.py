@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import veriloggen as vg
+
 from ..bits import index_bits
 from ..scheduler.plan import Buffer, Plan
 from .circuit import Circuit
 from .wiring import Bits, number
 
 READ_LATENCY = 3
+LOADER_NOTICE = 2  # cycles from the load walker's step to its write
 
 
 class WritePort(NamedTuple):
@@ -67,3 +70,10 @@ def place_buffer(
         {"read_data": buffer.lanes * buffer.element_bits},
     )["read_data"]
     return data.as_signed().split(buffer.lanes)
+
+
+def shared_port(circuit: Circuit, buffer: Buffer, producer: str) -> WritePort:
+    """The producer has the write port whenever it wants; the loader is told in time to keep clear."""
+    loaded, computed = (input_port(circuit, prefix, buffer) for prefix in (f"to_{buffer.name}", f"from_{producer}"))
+    valid, parts = circuit.input(f"from_{producer}_valid"), zip(WritePort._fields, computed, loaded, strict=True)
+    return WritePort(*(circuit.wire(f"{buffer.name}_{n}", len(a), vg.Cond(valid.v, a.v, b.v)) for n, a, b in parts))

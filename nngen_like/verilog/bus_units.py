@@ -7,7 +7,7 @@ import veriloggen as vg
 from ..bits import index_bits
 from ..scheduler.plan import Plan
 from .circuit import Circuit, Library
-from .descriptor import Descriptor, event_limit
+from .descriptor import Descriptor
 from .wiring import Bits, choose, number
 
 
@@ -84,7 +84,7 @@ def write_unit(library: Library, plan: Plan) -> Circuit:
             "wvalid": unit.output("maxi_wvalid"),
         },
     )
-    unit.counter("written", event_limit(plan, "written"), channel["command_answered"])
+    descriptor.count("written", channel["command_answered"])
     unit.output("writes_idle", 1, vg.Land(bursts["idle"].v, channel["idle"].v))
     unit.output("writes_done", 1, descriptor.done)
     return unit.finished()

@@ -123,16 +123,6 @@ class Circuit:
             )
         return {**values, **later}
 
-    def counter(self, name: str, limit: int, pulse: Bits | Node) -> None:
-        """An output that counts the pulses of this run."""
-        count = self.reg(f"{name}_count", limit.bit_length())
-        self.clocked(
-            vg.If(self.clear.v)(count.set(number(0, len(count)))).Elif(expression(pulse))(
-                count.set(count.v + number(1, len(count)).v)
-            )
-        )
-        self.output(name, len(count), count)
-
     def block(
         self,
         block: str,

@@ -7,13 +7,21 @@ import veriloggen as vg
 from ..bits import ceil_div, index_bits
 from ..scheduler.plan import Array, Plan
 from .array import dot_array
-from .buffers import READ_LATENCY, WritePort, address_bits, buffer_named, input_port, output_port, place_buffer
+from .buffers import (
+    LOADER_NOTICE,
+    READ_LATENCY,
+    WritePort,
+    address_bits,
+    buffer_named,
+    input_port,
+    output_port,
+    place_buffer,
+    shared_port,
+)
 from .circuit import Circuit, Library
-from .descriptor import Descriptor, event_limit
+from .descriptor import Descriptor
 from .pipeline import formula_module
 from .wiring import Bits, join, number
-
-_LOADER_NOTICE = 2  # cycles from the load walker's step to its write
 
 
 def dot_unit(library: Library, plan: Plan) -> Circuit:
@@ -83,7 +91,8 @@ class _DotUnit:
 
     def _activations(self, step: dict[str, Bits]) -> Bits:
         unit, buffer = self.unit, buffer_named(self._plan, "input")
-        write = input_port(unit, "to_input", buffer)
+        is_handed_to = self._plan.vector.rows and self._plan.vector.rows.hands_over
+        write = shared_port(unit, buffer, "vector") if is_handed_to else input_port(unit, "to_input", buffer)
         lanes = place_buffer(unit, buffer, write, step["address"], step["beyond"], self._descriptor["gap"])
         used = unit.delayed("at_input", {"used": step["used"]}, READ_LATENCY)["used"]
         in_use = join(used[lane].as_signed().fit(buffer.element_bits) for lane in range(len(used)))
@@ -96,11 +105,27 @@ class _DotUnit:
         width = array.inputs * buffer.element_bits
         read = unit.delayed("at_ram", {"weight_address": address}, READ_LATENCY - 1)["weight_address"]
         words = unit.wire("weight_words", array.outputs * width)
+        filters, written = (
+            unit.input("to_weights_filter", array.outputs),
+            unit.input("to_weights_address", len(address)),
+        )
+        data = [unit.input("to_weights_word", width).v] * array.outputs
+        if array.transposed_lanes:
+            everywhere, columns = unit.input("to_columns_write").v, unit.input("to_columns_words", len(words))
+            filters = unit.wire(
+                "filters_written", array.outputs, vg.Cond(everywhere, number(-1, array.outputs).v, filters.v)
+            )
+            written = unit.wire(
+                "word_written",
+                len(address),
+                vg.Cond(everywhere, unit.input("to_columns_address", len(address)).v, written.v),
+            )
+            data = [vg.Cond(everywhere, column.v, data[0]) for column in columns.split(array.outputs)]
         for index, word in enumerate(words.split(array.outputs)):
             inputs = {
-                "write": unit.input("to_weights_filter", array.outputs)[index],
-                "write_address": unit.input("to_weights_address", len(address)),
-                "write_data": unit.input("to_weights_word", width),
+                "write": filters[index],
+                "write_address": written,
+                "write_data": data[index],
                 "read_address": read,
             }
             shape = {"WIDTH": width, "ADDRESS_BITS": len(address)}
@@ -171,11 +196,11 @@ class _DotUnit:
             for i in range(self._array.requantizers)
         ]
         latency = READ_LATENCY + requantizer.latency
-        soon = unit.delayed("soon", {"writes": writes, "finished": drain["finished"]}, latency - _LOADER_NOTICE, True)
-        now = unit.delayed("now", soon, _LOADER_NOTICE, clear=True)
+        soon = unit.delayed("soon", {"writes": writes, "finished": drain["finished"]}, latency - LOADER_NOTICE, True)
+        now = unit.delayed("now", soon, LOADER_NOTICE, clear=True)
         where = unit.delayed("now", {"mask": drain["mask"], "address": drain["address"]}, latency)
         data = join(result.fit(stage.element_bits) for result in results).fit(stage.lanes * stage.element_bits)
         unit.output("stage_claimed", 1, soon["writes"])
         unit.output("from_dot_valid", 1, now["writes"])
         output_port(unit, "from_dot", WritePort(where["mask"].fit(stage.lanes), where["address"], data))
-        unit.counter("multiplied", event_limit(self._plan, "multiplied"), now["finished"])
+        self._descriptor.count("multiplied", now["finished"])

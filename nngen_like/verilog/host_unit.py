@@ -6,7 +6,7 @@ import veriloggen as vg
 
 from ..scheduler.plan import Plan
 from .circuit import Circuit, Library
-from .descriptor import Descriptor, event_limit, step_bits
+from .descriptor import Descriptor, step_bits
 from .wiring import number
 
 
@@ -24,5 +24,5 @@ def host_unit(library: Library, plan: Plan) -> Circuit:
     unit.output("extern_waits", 1, waits)
     unit.output("extern_step", step_bits(plan), descriptor["step"].fit(step_bits(plan)))
     unit.output("externs_done", 1, descriptor.done)
-    unit.counter("resumed", event_limit(plan, "resumed"), descriptor.finish)
+    descriptor.count("resumed", descriptor.finish)
     return unit.finished()

@@ -9,7 +9,7 @@ from ..scheduler.descriptors import Origin
 from ..scheduler.plan import Array, Buffer, Format, Plan
 from .buffers import WritePort, address_bits, output_port
 from .circuit import Circuit, Library
-from .descriptor import Descriptor, event_limit
+from .descriptor import Descriptor
 from .wiring import Bits, Node, choose, equals, join, number
 
 
@@ -38,9 +38,7 @@ class _LoadUnit:
                 self._pack_weights(buffer, plan.array)
             else:
                 self._write(buffer)
-        unit.counter(
-            "loaded", event_limit(plan, "loaded"), unit.delayed("late", {"finished": finished}, 1, True)["finished"]
-        )
+        descriptor.count("loaded", unit.delayed("late", {"finished": finished}, 1, True)["finished"])
 
     def _walker(self, step: Bits) -> dict[str, Bits]:
         unit, descriptor, plan = self.unit, self._descriptor, self._plan
@@ -49,7 +47,8 @@ class _LoadUnit:
         word_bits = max([bus_bits, *(format.dtype.stored_width for format in formats)])
         lane_bits = max(index_bits(lanes), 1)
         part_bits = max([1, *(index_bits(bus_bits // _chunk_bits(format)) for format in formats)])
-        claimed = vg.Land(self._writes("stage"), unit.input("stage_claimed").v) if plan.array else number(0, 1)
+        contested = ["stage"] * bool(plan.array) + ["input"] * bool(plan.vector.rows and plan.vector.rows.hands_over)
+        claims = [vg.Land(self._writes(name), unit.input(f"{name}_claimed").v) for name in contested]
         chunk = unit.block(
             "load_walker",
             "chunk",
@@ -69,7 +68,7 @@ class _LoadUnit:
                 "row_ends": self._at_end[0],
                 "run_ends": vg.Uand(self._at_end[:2].v),
                 "command_ends": self._last,
-                "port_claimed": claimed,
+                "port_claimed": vg.Ors(*claims) if claims else number(0, 1),
                 "bus_word": unit.input("bus_word", bus_bits),
                 "bus_valid": unit.input("bus_valid"),
             },
@@ -142,22 +141,40 @@ class _LoadUnit:
             "indent": self._descriptor["indent"].fit(fill_bits),
             "first_address": self._address.fit(address_bits(buffer)),
         }
-        valid = {"valid": unit.wire("weights_valid", 1, self._valid(buffer))}
+        transposed = self._descriptor["transposed"]
+        valid = {"valid": unit.wire("weights_valid", 1, vg.Land(self._valid(buffer), vg.Ulnot(transposed.v)))}
+        inputs = unit.delayed("to_pack", valid, 1, clear=True)
+        inputs |= unit.delayed("to_pack", chunk, 1) | unit.delayed("to_pack", ends, 2)
         unit.block(
             "weight_packer",
             "weight_packer",
             {"LANES": buffer.lanes, "INPUTS": array.inputs, "OUTPUTS": array.outputs, "WIDTH": width}
             | {"ADDRESS_BITS": address_bits(buffer)},
-            {
-                "clear": unit.clear,
-                **unit.delayed("to_pack", valid, 1, clear=True),
-                **unit.delayed("to_pack", chunk, 1),
-                **unit.delayed("to_pack", ends, 2),
-            },
+            {"clear": unit.clear} | inputs,
             {
                 "write": unit.output("to_weights_filter", array.outputs),
                 "address": unit.output("to_weights_address", address_bits(buffer)),
                 "word": unit.output("to_weights_word", array.inputs * width),
+            },
+        )
+        if array.transposed_lanes:
+            valid = {"valid": unit.wire("columns_valid", 1, vg.Land(self._valid(buffer), transposed.v))}
+            self._transpose_weights(buffer, array, inputs | unit.delayed("to_transpose", valid, 1, clear=True))
+
+    def _transpose_weights(self, buffer: Buffer, array: Array, inputs: dict[str, Bits]) -> None:
+        unit, width = self.unit, buffer.element_bits
+        unit.block(
+            "weight_transposer",
+            "weight_transposer",
+            {"LANES": array.transposed_lanes, "INPUTS": array.inputs, "OUTPUTS": array.outputs, "WIDTH": width}
+            | {"ADDRESS_BITS": address_bits(buffer)},
+            {"clear": unit.clear, "chunk": inputs["chunk"].fit(array.transposed_lanes * width)}
+            | unit.delayed("to_transpose", {"row_ends": self._at_end[0]}, 2)
+            | {name: inputs[name] for name in ("valid", "command_ends", "first_address")},
+            {
+                "write": unit.output("to_columns_write"),
+                "address": unit.output("to_columns_address", address_bits(buffer)),
+                "words": unit.output("to_columns_words", array.outputs * array.inputs * width),
             },
         )
 

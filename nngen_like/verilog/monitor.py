@@ -1,10 +1,10 @@
-"""What the host can learn about a run: its counters, and its first bus error."""
+"""What the host can learn about a run: its counters, and its first error."""
 
 from __future__ import annotations
 
 import veriloggen as vg
 
-from ..registers import Register
+from ..registers import ERROR_LENGTH, Register
 from ..scheduler.plan import Plan
 from .bus_units import beat_shift, word_address_bits
 from .circuit import Circuit, Library
@@ -53,8 +53,16 @@ def monitor(library: Library, plan: Plan) -> Circuit:
             **{"write_asked": handshake("aw"), "write_address": word_address("aw")},
             **{"write_answered": unit.input("maxi_bvalid"), "bresp": unit.input("maxi_bresp", 2)},
         },
-        {"failed": unit.output("bus_failed"), "error": 3, "error_address": address_bits},
+        {"failed": 1, "error": 3, "error_address": address_bits},
     )
-    unit.output(MONITORED[Register.ERROR], width, caught["error"].fit(width))
+    failed, error = caught["failed"].v, caught["error"]
+    if plan.lengths:
+        too_long, refused = unit.input("lengths_failed"), unit.reg("length_refused")
+        zeroed = vg.If(vg.Lor(reset.v, begins.v))(refused.set(number(0, 1)))
+        unit.clocked(zeroed.Elif(vg.Land(too_long.v, vg.Ulnot(error[1].v)))(refused.set(number(1, 1))))
+        failed = vg.Lor(failed, too_long.v)
+        error = unit.wire("first_error", 3, vg.Cond(refused.v, number(ERROR_LENGTH, 3).v, error.v))
+    unit.output("run_failed", 1, failed)
+    unit.output(MONITORED[Register.ERROR], width, error.fit(width))
     unit.output(MONITORED[Register.ERROR_ADDRESS], width, caught["error_address"].shifted(shift).fit(width))
     return unit.finished()

@@ -86,7 +86,7 @@ class _RegisterFile:
             {
                 "reset": self._reset,
                 "start_written": start,
-                "reset_written": vg.Lor(self._one_written(Register.RESET), unit.input("bus_failed").v),
+                "reset_written": vg.Lor(self._one_written(Register.RESET), unit.input("run_failed").v),
                 "hold": unit.input("map_loading"),
                 "programs_done": vg.Land(unit.input("writes_done").v, unit.input("externs_done").v),
                 "bus_idle": vg.Land(unit.input("reads_idle").v, unit.input("writes_idle").v),

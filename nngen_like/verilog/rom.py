@@ -20,15 +20,15 @@ def program_rom(
         "if it is an address or a wait; ISSUE then hands the descriptor over. Values omit low bits that are always 0."
     )
     rom = Circuit(library, f"{program.unit}_rom", purpose)
-    width = 2 + field_bits + value_bits
+    width = program.opcode_bits + field_bits + value_bits
     rom.input("fetch")
     rom.input("address", address_bits)
     word = rom.reg("word", width)
     names = ["NONE", *(field.name.upper() for field in program.fields)]
-    used = {word.opcode for word in program.instructions}
+    opcodes = [f"{each.name} = {each.value}" for each in sorted({word.opcode for word in program.instructions})]
     codes = [f"{name} = {code}" for code, name in enumerate(names)]
     lines = [
-        f"localparam [1:0] {', '.join(f'{opcode.name} = {opcode.value}' for opcode in sorted(used))};",
+        f"localparam [{program.opcode_bits - 1}:0] {', '.join(opcodes)};",
         *_wrapped([f"localparam [{field_bits - 1}:0]", *(f"{code}," for code in codes[:-1]), f"{codes[-1]};"], ""),
         f"reg [{width - 1}:0] code [0:{len(program.instructions) - 1}];",
         "always @(posedge clk) if (fetch) word <= code[address];",
@@ -55,9 +55,9 @@ def _listing(plan: Plan, program: Program, value_bits: int) -> Iterator[str]:
         for address, word in words:
             command.append(statement(address, word))
             if word.opcode is not Opcode.SET:
-                depth = max(depth - (word.opcode is Opcode.END), 1)
+                depth = max(depth - (word.opcode in (Opcode.END, Opcode.SKIP)), 1)
                 yield from _wrapped(command, "  " * depth)
-                depth, command = depth + (word.opcode is Opcode.LOOP), []
+                depth, command = depth + (word.opcode in (Opcode.LOOP, Opcode.IF)), []
 
 
 def _wrapped(items: Sequence[str], indent: str) -> Iterator[str]:

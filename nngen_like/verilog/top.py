@@ -10,6 +10,7 @@ from .bus_units import constant_outputs, read_unit, write_unit
 from .circuit import Circuit, Library
 from .dot_unit import dot_unit
 from .host_unit import host_unit
+from .lengths import lengths_unit
 from .load_unit import load_unit
 from .monitor import monitor
 from .ports import check_identifier, port_list
@@ -46,6 +47,7 @@ def top_module(plan: Plan, name: str) -> vg.Module:
 
     units = {"registers": register_file(library, plan), "monitor": monitor(library, plan)}
     units |= {"address_map": address_map(library, plan)} if plan.config.use_map_ram else {}
+    units |= {"lengths_unit": lengths_unit(library, plan, plan.lengths)} if plan.lengths else {}
     units |= {f"{name}_unit": _UNITS[name](library, plan) for name in plan.programs}
     driven = {port: bits for unit in units.values() for port, bits in unit.outputs.items()}
     constants = constant_outputs(plan)

@@ -6,13 +6,24 @@ import veriloggen as vg
 
 from ..bits import index_bits, unsigned_bits
 from ..scheduler.plan import Plan
-from .buffers import READ_LATENCY, WritePort, address_bits, buffer_named, input_port, place_buffer
+from .buffers import (
+    LOADER_NOTICE,
+    READ_LATENCY,
+    WritePort,
+    address_bits,
+    buffer_named,
+    input_port,
+    output_port,
+    place_buffer,
+    shared_port,
+)
 from .circuit import Circuit, Library
-from .descriptor import Descriptor, event_limit, step_bits
+from .descriptor import Descriptor, step_bits
 from .lane_tree import lane_tree
 from .packer import PACKER_LATENCY, packer
 from .pipeline import formula_module
 from .reducer import reducer
+from .row_values import RowMemory
 from .wiring import Bits, join, number
 
 _OPERAND_LATENCY = READ_LATENCY + 2  # the splat multiplexer, then the operand registers
@@ -33,13 +44,20 @@ class _VectorUnit:
         purpose = "One lane of the elementwise chains."
         self._chain = formula_module(library, "chain", purpose, plan.vector.chain, self._table)
         self._tree = lane_tree(library, plan.vector, self._stage.element_bits) if plan.vector.across else None
-        self._operand_latency = _OPERAND_LATENCY + (self._tree.latency if self._tree else 0)
         self._room = unit.wire("room")
 
         read, ends_row = self._walk()
-        self._pack(self._compute(read), read["complete"], ends_row)
-        unit.counter("started", event_limit(plan, "started"), descriptor.start)
-        unit.counter("gathered", event_limit(plan, "gathered"), descriptor.finish)
+        rows = plan.vector.rows
+        self._rows = RowMemory(unit, rows, read["row"], descriptor.settings) if rows else None
+        self._operand_latency = _OPERAND_LATENCY + (self._tree.latency if self._tree else 0)
+        self._operand_latency = max(self._operand_latency, self._rows.read_latency if self._rows else 0)
+        self._latency = self._operand_latency + self._chain.latency
+        results, flags = self._compute(read), self._result_flags(read["complete"], ends_row)
+        if self._rows:
+            flags["valid"] = self._keep_on_chip(self._rows, results, flags, read)
+        self._pack(results, flags)
+        descriptor.count("started", descriptor.start)
+        descriptor.count("gathered", descriptor.finish)
         now, upcoming = (step.fit(step_bits(plan)) for step in (descriptor["step"], descriptor.upcoming["step"]))
         unit.output("step", len(now), vg.Cond(descriptor.busy.v, now.v, upcoming.v))
 
@@ -47,8 +65,13 @@ class _VectorUnit:
         unit, descriptor, operands = self.unit, self._descriptor, self._vector.operands
         width, slot_bits = address_bits(self._stage), unsigned_bits(operands - 1)
         next_result, next_tap = unit.wire("next_result"), unit.wire("next_tap")
-        firsts = [descriptor[f"address_{slot}"].fit(width) for slot in range(operands)]
-        addresses, at_end, last = descriptor.nest("", firsts, next_result)
+        streams = dict.fromkeys(map(str, range(operands)), width)
+        if rows := self._vector.rows:
+            streams["row"] = index_bits(rows.capacity)
+            streams |= {"handover": address_bits(buffer_named(self._plan, "input"))} if rows.hands_over else {}
+        firsts = [descriptor[f"address_{stream}"].fit(max(streams.values())) for stream in range(len(streams))]
+        moved, at_end, last = descriptor.nest("", firsts, next_result)
+        addresses = [address.fit(bits) for address, bits in zip(moved, streams.values(), strict=True)]
         (tap,), window_ends, last_tap = descriptor.nest("window_", [number(0, width)], next_tap, repeats=True)
         read = unit.block(
             "vector_walker",
@@ -56,28 +79,25 @@ class _VectorUnit:
             {"OPERANDS": operands, "SLOT_BITS": slot_bits, "ADDRESS_BITS": width},
             {"clear": unit.clear, "start": descriptor.start, "room": self._room}
             | descriptor.fitted(last_operand=slot_bits, last_streamed=slot_bits, resume=1, suspend=1)
-            | {"splats": descriptor["splat"].fit(operands), "addresses": join(addresses), "result_is_last": last}
+            | {
+                "splats": descriptor["splat"].fit(operands),
+                "addresses": join(addresses[:operands]),
+                "result_is_last": last,
+            }
             | {"tap_offset": tap, "tap_is_last": last_tap},
             {"finish": descriptor.finish, "next_result": next_result, "next_tap": next_tap}
             | {"address": width, "operand": operands, "splat": 1, "first_tap": 1, "complete": 1},
         )
+        for name, address in list(zip(streams, addresses, strict=True))[operands:]:
+            (read[name],) = unit.registered(**{f"{name}_address": address})
         if self._tree:
             (read["run_ends"],) = unit.registered(last_of_run=window_ends[0])
         return read, unit.registered(last_of_row=at_end[0])[0]
 
-    def _stage_port(self) -> WritePort:
-        """The array has the write port whenever it wants; the loader is told in time to keep clear."""
-        unit = self.unit
-        loaded = input_port(unit, "to_stage", self._stage)
-        if self._plan.array is None:
-            return loaded
-        computed, valid = input_port(unit, "from_dot", self._stage), unit.input("from_dot_valid")
-        parts = zip(WritePort._fields, computed, loaded, strict=True)
-        return WritePort(*(unit.wire(f"stage_{name}", len(a), vg.Cond(valid.v, a.v, b.v)) for name, a, b in parts))
-
     def _compute(self, read: dict[str, Bits]) -> list[Bits]:
         unit, descriptor, vector = self.unit, self._descriptor, self._vector
-        lanes = place_buffer(unit, self._stage, self._stage_port(), read["address"])
+        write = shared_port(unit, self._stage, "dot") if self._plan.array else input_port(unit, "to_stage", self._stage)
+        lanes = place_buffer(unit, self._stage, write, read["address"])
         join(lanes).discard()
         splat = unit.delayed("at_data", {"splat": read["splat"]}, READ_LATENCY)["splat"]
         elements = unit.reg("elements", vector.lanes * self._stage.element_bits)
@@ -88,7 +108,9 @@ class _VectorUnit:
         flags |= descriptor.fitted(combine=unsigned_bits(len(vector.combines) - 1))
         flags |= {"last_lane": self._last_lane(read["run_ends"])} if self._tree else {}
         flags = unit.delayed("at_operands", flags, _OPERAND_LATENCY - 1)
-        combined = None
+        waiting = self._operand_latency - _OPERAND_LATENCY - (self._tree.latency if self._tree else 0)
+        flags = unit.delayed("with_rows", flags | {"elements": elements}, waiting)
+        elements, combined = flags.pop("elements"), None
         if self._tree:
             by_name = {f"lane_{i}": lane for i, lane in enumerate(elements.as_signed().split(vector.lanes))}
             combined = self._tree.place(unit, "lane_tree", by_name | flags)
@@ -107,6 +129,8 @@ class _VectorUnit:
                 unit.clocked(vg.If(flags["operand"][slot].v)(register.set(elements)))
                 by_lane[name] = register.as_signed().split(vector.lanes)
         settings = unit.delayed("at_chain", descriptor.settings(self._chain.circuit.inputs), self._operand_latency)
+        if self._rows:
+            settings |= unit.delayed("at_chain", self._rows.shared, self._operand_latency - self._rows.read_latency)
         if self._table:
             table = input_port(unit, "to_table", self._table)
             join(table).discard()
@@ -133,9 +157,9 @@ class _VectorUnit:
             inputs[0]["last_lane"] = flags["last_lane"]
         return [self.unit.instance(lane, f"reducer_{i}", own)["result"].as_signed() for i, own in enumerate(inputs)]
 
-    def _pack(self, results: list[Bits], complete: Bits, last_of_row: Bits) -> None:
+    def _result_flags(self, complete: Bits, last_of_row: Bits) -> dict[str, Bits]:
+        """In step with the chain's results."""
         unit, descriptor, lanes = self.unit, self._descriptor, self._vector.lanes
-        latency = self._operand_latency + self._chain.latency
         every = number(-1, lanes)
         in_tail = vg.Unot(vg.Sll(number(-2, lanes).v, descriptor["tail"].v))
         fields = {
@@ -143,11 +167,47 @@ class _VectorUnit:
             "ends_row": unit.wire("ends_row", 1, vg.Land(last_of_row.v, vg.Ulnot(descriptor["open"].v))),
             **descriptor.fitted(format=unsigned_bits(len(self._vector.formats) - 1)),
         }
-        inputs = unit.delayed("at_packer", fields, latency) | {"results": join(results), "clear": unit.clear}
-        inputs |= unit.delayed("at_packer", {"valid": complete}, latency, clear=True)
+        valid = unit.delayed("at_packer", {"valid": complete}, self._latency, clear=True)
+        return unit.delayed("at_packer", fields, self._latency) | valid
+
+    def _keep_on_chip(
+        self, rows: RowMemory, results: list[Bits], flags: dict[str, Bits], read: dict[str, Bits]
+    ) -> Bits:
+        """Take the results of the passes that reduce. Gives whether one is for memory instead."""
+        unit, descriptor = self.unit, self._descriptor
+        fields = {
+            "row": read["row"],
+            "pass_number": descriptor["pass_number"],
+            "row_combine": descriptor["row_combine"],
+        }
+        fields = unit.delayed("at_results", fields, self._latency) | {
+            name: flags[name] for name in ("mask", "ends_row")
+        }
+        reduces = unit.wire("reduces", 1, vg.Uor(fields["pass_number"].v))
+        fields["valid"] = unit.wire("valid_for_row", 1, vg.Land(flags["valid"].v, reduces.v))
+        finish = unit.delayed(
+            "at_last", {"finish": descriptor.finish}, self._latency + rows.store(results, fields), True
+        )
+        descriptor.count("settled", finish["finish"])
+        if "handover" in read:
+            self._hand_over(results, flags["mask"], read)
+        return unit.wire("valid_for_memory", 1, vg.Land(flags["valid"].v, vg.Ulnot(reduces.v)))
+
+    def _hand_over(self, results: list[Bits], mask: Bits, read: dict[str, Bits]) -> None:
+        unit, buffer = self.unit, buffer_named(self._plan, "input")
+        hands = unit.wire("hands", 1, vg.Land(read["complete"].v, self._descriptor["hands_over"].v))
+        soon = unit.delayed("soon", {"hands": hands}, self._latency - LOADER_NOTICE, clear=True)
+        unit.output("input_claimed", 1, soon["hands"])
+        unit.output("from_vector_valid", 1, unit.delayed("now", soon, LOADER_NOTICE, clear=True)["hands"])
+        address = unit.delayed("now", {"handover": read["handover"]}, self._latency)["handover"]
+        data = join(result.fit(buffer.element_bits) for result in results).fit(buffer.lanes * buffer.element_bits)
+        output_port(unit, "from_vector", WritePort(mask.fit(buffer.lanes), address, data))
+
+    def _pack(self, results: list[Bits], flags: dict[str, Bits]) -> None:
+        unit, inputs = self.unit, flags | {"results": join(results), "clear": self.unit.clear}
         packed = unit.instance(packer(unit.library, self._plan, len(results[0]), results[0].signed), "packer", inputs)
 
-        under_way = latency + PACKER_LATENCY + 3
+        under_way = self._latency + PACKER_LATENCY + 3
         depth_bits = index_bits(under_way + _QUEUE_SLACK)
         entry = join([packed["word"], packed["is_wide"]])
         head = join([unit.output("result_word", len(packed["word"])), unit.output("result_is_wide")])

@@ -1,4 +1,5 @@
 // Runs one unit's program. It prepares the next descriptor while the unit works on the current one.
+// IF, JUMP and SKIP serve ragged batches: they pass over commands that the lengths leave no work for.
 module DESIGN_sequencer #(
   parameter ADDRESS_BITS = 8,
   parameter COUNT_BITS = 8,
@@ -8,8 +9,13 @@ module DESIGN_sequencer #(
   input  wire                    clear,
   output wire                    fetch,
   output reg  [ADDRESS_BITS-1:0] address,
-  input  wire [1:0]              opcode,
+  input  wire [2:0]              opcode,
   input  wire [COUNT_BITS-1:0]   repeats,
+  input  wire [ADDRESS_BITS-1:0] distance,
+  input  wire                    tested,     // `live` says whether the queued guard holds
+  input  wire                    live,
+  input  wire                    drained,    // every command so far has been counted as done
+  output wire                    skip,
   output wire                    update,     // apply the instruction to the next descriptor
   input  wire                    may_start,  // the next descriptor's waits are over
   output wire                    take,       // make it the current descriptor
@@ -18,7 +24,7 @@ module DESIGN_sequencer #(
   output reg                     busy,
   output wire                    done
 );
-  localparam [1:0] SET = 0, ISSUE = 1, LOOP = 2, END = 3;
+  localparam [2:0] SET = 0, ISSUE = 1, LOOP = 2, END = 3, IF = 4, JUMP = 5, SKIP = 6;
 
   reg fetched, prepared, cleared_to_start, halted;
   // The loop stack; entry 0 is the innermost loop.
@@ -26,7 +32,9 @@ module DESIGN_sequencer #(
   reg [LOOP_DEPTH*COUNT_BITS-1:0] remaining;
   reg [LOOP_DEPTH*ADDRESS_BITS-1:0] bodies;
 
-  wire execute = fetched && !prepared && !halted;
+  wire must_wait = (opcode == IF && !tested) || (opcode == SKIP && !drained);
+  wire execute = fetched && !prepared && !halted && !must_wait;
+  assign skip = execute && opcode == SKIP;
   assign fetch = !fetched || execute;
   assign update = execute && (opcode == SET || opcode == ISSUE);
   assign take = cleared_to_start && !busy;
@@ -38,6 +46,10 @@ module DESIGN_sequencer #(
       fetched <= 1;
     end
     if (execute && opcode == ISSUE) prepared <= 1;
+    if (execute && (opcode == JUMP || (opcode == IF && !live))) begin
+      address <= address + distance;
+      fetched <= 0;
+    end
     if (execute && opcode == LOOP) begin
       in_loop <= ~(~in_loop << 1);
       remaining <= remaining << COUNT_BITS;
