@@ -37,7 +37,7 @@ def quantize(
         if tensor.is_quantized:
             raise tensor.refusal("it is already quantized, and its real values are gone; build the graph again")
     inputs = [tensor for tensor in tensors if isinstance(tensor, placeholder)]
-    calibration = calibration_for(inputs, input_scale_factors, input_means, input_stds, input_generators, num_samples)
+    calibration = calibration_for(results, input_scale_factors, input_means, input_stds, input_generators, num_samples)
     quantized = quantize_graph(
         results,
         calibration.samples,

@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..operators import ragged
+from ..operators.graph import walk
 from ..operators.storage import placeholder
 from ..operators.tensor import Tensor
+from ..quantize import masks_and_lengths
 
 _LEAST_NOISE_SAMPLES = 8
 _NOISE_HEADROOM = 2.0
@@ -26,24 +29,29 @@ class Calibration:
 
 
 def calibration_for(
-    inputs: Sequence[placeholder], factors: Any, means: Any, stds: Any, generators: Any, num_samples: Any
+    outputs: Sequence[Tensor], factors: Any, means: Any, stds: Any, generators: Any, num_samples: Any
 ) -> Calibration:
     if not isinstance(num_samples, Integral) or int(num_samples) < 1:
         raise InputError(f"num_samples must be a positive integer, not {num_samples!r}")
     factors, generators = _by_name("input_scale_factors", factors), _by_name("input_generators", generators)
     means, stds = _by_name("input_means", means), _by_name("input_stds", stds)
-    checked = {tensor: _factor(tensor, factors) for tensor in inputs}
+    tensors, masks = walk(outputs), masks_and_lengths(outputs)
+    inputs = [tensor for tensor in tensors if isinstance(tensor, placeholder)]
+    checked = {tensor: 1.0 if tensor in masks else _factor(tensor, factors) for tensor in inputs}
     integers = {t: _generated(t, generators[t.name], int(num_samples)) for t in inputs if t.name in generators}
     counts = {len(value) // tensor.shape[0] for tensor, value in integers.items()}
     if len(counts) > 1:
         raise InputError(f"the generators gave {sorted(counts)} samples; give the same number for each input")
     count = counts.pop() if counts else max(int(num_samples), _LEAST_NOISE_SAMPLES)
     # The fewer the samples, the further other data will exceed them.
-    headroom = max(1 + 2 / count, _NOISE_HEADROOM if len(integers) < len(inputs) else 1)
+    has_noise = any(tensor not in integers and tensor not in masks for tensor in inputs)
+    headroom = max(1 + 2 / count, _NOISE_HEADROOM if has_noise else 1)
 
     rng, samples = np.random.default_rng(0), dict[Tensor, np.ndarray]()
     for tensor, factor in checked.items():
-        if tensor not in integers:
+        if tensor not in integers and tensor in masks:
+            integers[tensor] = _hiding_nothing(tensor, tensors, count)
+        elif tensor not in integers:
             mean = _per_channel(tensor, "mean", means.get(tensor.name, 0))
             std = _per_channel(tensor, "std", stds.get(tensor.name, factor / 3))
             integers[tensor] = mean + std * _noise(tensor, count, rng)
@@ -92,6 +100,15 @@ def _generated(tensor: placeholder, generator: Any, num_samples: int) -> np.ndar
         raise tensor.refusal(f"its generator gave the shape {array.shape}; join samples along the first axis")
     rows = array.reshape(-1, *row)
     return np.resize(rows, (len(rows) + -len(rows) % tensor.shape[0], *row))  # repeats fill the last batch
+
+
+def _hiding_nothing(tensor: placeholder, tensors: Sequence[Tensor], count: int) -> np.ndarray:
+    """A mask of ones, or lengths that share the rows out evenly."""
+    for op in tensors:
+        if isinstance(op, ragged) and op.lengths is tensor:
+            shares = (op.shape[0] + np.arange(tensor.length)) // tensor.length
+            return np.tile(np.minimum(shares, op.longest), count)
+    return np.ones((count * tensor.shape[0], *tensor.shape[1:]))
 
 
 def _noise(tensor: placeholder, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from .driver import Quantized, needs_calibration, quantize_graph
 from .float_model import evaluate_floats, trace_floats
+from .masks import masks_and_lengths
 from .outliers import without_wild_samples
 from .precision import TypeChoice, assign_types
 from .report import EXACT_DB, LayerError, measure_errors
@@ -13,6 +14,7 @@ __all__ = [
     "TypeChoice",
     "assign_types",
     "evaluate_floats",
+    "masks_and_lengths",
     "measure_errors",
     "needs_calibration",
     "quantize_graph",

@@ -12,9 +12,10 @@ from ..operators import conv2d, relu6, sigmoid
 from ..operators.batches import batches, sample_count
 from ..operators.prequantized import stepped_variable
 from ..operators.tensor import Tensor
-from .float_model import trace_floats
+from .float_model import has_weights, trace_floats
 from .histogram import Histogram
 from .moments import WindowMoments
+from .ragged_rows import cleared, rows_in_use
 
 FINE_BITS = 12
 """From this width on, rounding costs far less than a value beyond the range does."""
@@ -60,9 +61,12 @@ class _Watcher:
         kept = min(max(samples // 4, _FEWEST_PEAKS), _MOST_PEAKS)
         self.peaks = np.zeros((kept, channels))  # of the samples that reach furthest, in rising order
         self.total, self.count, self.histogram = np.zeros(tensor.shape), 0, Histogram(channels)
+        self.tokens: int | None = None  # of a ragged tensor
 
-    def add(self, value: np.ndarray, counts_values: bool) -> None:
-        samples = value.reshape(-1, self.tensor.length // self.channels, self.channels)
+    def add(self, value: np.ndarray, counts_values: bool, in_use: np.ndarray | None) -> None:
+        if in_use is not None:
+            self.tokens = (self.tokens or 0) + int(in_use.sum())
+        samples = cleared(value, in_use).reshape(-1, self.tensor.length // self.channels, self.channels)
         lows, highs = samples.min(1), samples.max(1)
         if not (np.isfinite(lows).all() and np.isfinite(highs).all()):
             raise self.tensor.refusal("it is NaN or infinite on the calibration samples; check them and the weights")
@@ -77,7 +81,16 @@ class _Watcher:
         lows, highs = self.lows * headroom, np.minimum(self.highs * headroom, _ceiling(self.tensor))
         steadiness = np.divide(self.peaks[0], self.peaks[-1], out=np.zeros(self.channels), where=self.peaks[-1] > 0)
         stretch = np.full(self.channels, headroom)
-        return Statistics(lows, highs, self.total / self.count, self.count, steadiness, self.histogram, stretch)
+        return Statistics(lows, highs, *self._mean(), steadiness, self.histogram, stretch)
+
+    def _mean(self) -> tuple[np.ndarray, int]:
+        """And its count. Every row of a ragged tensor gets the mean token, counted as the samples that tokens fill."""
+        if self.tokens is None:
+            return self.total / self.count, self.count
+        if not self.tokens:
+            raise self.tensor.refusal("every length in the calibration samples is 0; give samples that have tokens")
+        mean = np.broadcast_to(self.total.sum(0) / self.tokens, self.tensor.shape)
+        return mean, self.tokens // self.tensor.shape[0]
 
 
 def calibrate(
@@ -96,21 +109,22 @@ def calibrate(
     """
     count = sample_count(samples) if samples else 1
     watchers = {tensor: _Watcher(tensor, tensor.shape[-1] if tensor in by_channel else 1, count) for tensor in watched}
-    layers = [op for op in watched if isinstance(op, conv2d) and not isinstance(op.filter, stepped_variable)]
+    layers = [op for op in watched if has_weights(op) and not isinstance(op.filter, stepped_variable)]
     moments = {op: WindowMoments(op, count) for op in layers}
     for feeds in batches(outputs, samples, "calibrating") if samples else [{}]:
-        summands = {}
+        summands, in_use = {}, rows_in_use(outputs, feeds)
         for tensor, value in trace_floats(outputs, feeds):
             if tensor in partners or tensor in partners.values():
                 summands[tensor] = value
             if tensor in watchers and tensor not in partners:
-                watchers[tensor].add(value, tensor in counted)
+                watchers[tensor].add(value, tensor in counted, in_use.get(tensor))
             for op in layers:
                 if op.input is tensor:
-                    moments[op].add(value)
+                    moments[op].add(value, in_use.get(tensor))
         for tensor, partner in partners.items():
             # The partner may saturate too, which never takes it above 0.
-            watchers[tensor].add(np.maximum(summands[tensor], -np.maximum(summands[partner], 0)), tensor in counted)
+            value = np.maximum(summands[tensor], -np.maximum(summands[partner], 0))
+            watchers[tensor].add(value, tensor in counted, in_use.get(tensor))
     headrooms = dict.fromkeys(watched, 1.0)
     for tensor in varying(watched, samples.keys()):
         headrooms[tensor] = max(headroom, _FINE_HEADROOM if tensor.dtype.width >= FINE_BITS else 1)

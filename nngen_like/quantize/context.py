@@ -45,6 +45,8 @@ class Context:
     """Those whose zero point is 0, whatever the weights are."""
     dictated: Set[Tensor]
     """Those whose grid was not fitted to their range, and which may use any part of their type."""
+    masks: Set[Tensor]
+    """And lengths."""
     stores: Stores
     integer: dict[Tensor, Tensor] = field(default_factory=dict)
 

@@ -9,7 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..grid import Grid
-from ..operators import conv2d, placeholder
+from ..operators import placeholder
 from ..operators.prequantized import stepped_variable
 from ..operators.tensor import Tensor
 from .bounds import certain_ranges
@@ -17,7 +17,9 @@ from .calibrate import calibrate, varying
 from .context import Context
 from .equalise import channel_gains, find_streams
 from .families import data_tensors, find_families
+from .float_model import has_weights
 from .grids import dictated_grid, fitted_grid
+from .masks import masks_and_lengths
 from .ranges import Range, may_clip, useful_range
 from .residuals import find_partners
 from .rules import rule_for
@@ -57,7 +59,7 @@ def needs_calibration(outputs: Sequence[Tensor]) -> bool:
     fed -= certain_ranges(tensors, families).keys()
     unscaled = (family for family in families if not family.kept and family.dictate != Grid(1.0))
     return any(not fed.isdisjoint(family.sources) for family in unscaled) or any(
-        isinstance(op, conv2d) and not isinstance(op.filter, stepped_variable) for op in tensors
+        has_weights(op) and not isinstance(op.filter, stepped_variable) for op in tensors
     )
 
 
@@ -111,7 +113,9 @@ def quantize_graph(
         dictated.update(family.members if grid and not family.kept else ())
 
     stores = Stores(keep_layout, grids.keys())
-    context = Context(statistics, moments, grids, gains, family_of, symmetric, dictated, stores)
+    context = Context(
+        statistics, moments, grids, gains, family_of, symmetric, dictated, masks_and_lengths(outputs), stores
+    )
     for tensor in tqdm(tensors, "rounding weights", unit="layer", delay=2, leave=False, disable=None):
         context.integer[tensor] = rule_for(tensor).rewrite(tensor, context)
     kept = {tensor for tensor in tensors if family_of[tensor].kept}

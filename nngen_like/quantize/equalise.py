@@ -15,6 +15,7 @@ from ..operators.prequantized import stepped_variable
 from ..operators.reduction import Extreme
 from ..operators.tensor import Tensor
 from .calibrate import Statistics
+from .float_model import has_weights
 from .rules import data_of
 
 _STRENGTH = 0.6  # at 1 each channel would fill the grid, with no room to spare, and the readers' weights would pay
@@ -30,7 +31,7 @@ def find_streams(tensors: Sequence[Tensor], outputs: Sequence[Tensor]) -> list[l
             for operand in data_of(op):
                 joined = list(dict.fromkeys(stream_of[operand] + stream_of[op]))
                 stream_of.update(dict.fromkeys(joined, joined))
-        elif not isinstance(op, ops.conv2d) or isinstance(op.filter, stepped_variable):
+        elif not has_weights(op) or isinstance(op.filter, stepped_variable):
             blocked.update((op, *data_of(op)))
         elif not isinstance(op.act_func, ops.relu | ops.leaky_relu_base | None):
             blocked.add(op)
@@ -55,7 +56,7 @@ def channel_gains(
 
 
 def _passes_gains(op: Tensor) -> bool:
-    if not op.args or any(operand.shape[-1] != op.shape[-1] for operand in op.args):
+    if not op.args or isinstance(op, ops.ragged) or any(operand.shape[-1] != op.shape[-1] for operand in op.args):
         return False
     if isinstance(op, ops.scaled_add):
         return op.args == (op.a, op.b) and op.offset == 0

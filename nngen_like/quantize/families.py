@@ -17,6 +17,7 @@ from ..operators.tables import Tabulated
 from ..operators.tensor import Tensor
 from .context import USED_BITS
 from .float_model import fixed_value
+from .masks import masks_and_lengths
 from .rules import data_of, rule_for
 
 
@@ -51,8 +52,10 @@ def data_tensors(outputs: Sequence[Tensor]) -> list[Tensor]:
 def find_families(outputs: Sequence[Tensor], given: Mapping[Tensor, Grid]) -> list[Family]:
     tensors, readers = data_tensors(outputs), consumers(walk(outputs))
     family_of: dict[Tensor, Family] = {}
+    masks = masks_and_lengths(outputs)
+    given = {**given, **dict.fromkeys(masks, Grid(1.0))}
     for tensor in tensors:
-        _check_type(tensor)
+        _check_type(tensor, tensor in masks)
         family = _join(tensor, family_of, given)
         family_of.update(dict.fromkeys(family.members, family))
 
@@ -110,7 +113,7 @@ def _join(tensor: Tensor, family_of: Mapping[Tensor, Family], given: Mapping[Ten
     copied = rule.copied(tensor) if rule.copied else ()
     if isinstance(tensor, regrid):
         return Family([tensor], [tensor], dictate=tensor.after, kept=tensor.after)
-    if not copied:
+    if not copied or (tensor in given and any(x.dtype != tensor.dtype for x in copied)):  # the latter casts a mask
         dictate = Grid(1.0) if rule.is_whole else tensor if _restricts_grid(tensor) else given.get(tensor)
         return Family([tensor], [tensor], dictate=dictate)
     operands = [x for x in copied if isinstance(x, Tensor) and x in data_of(tensor)]
@@ -134,6 +137,6 @@ def _restricts_grid(tensor: Tensor) -> bool:
     return isinstance(tensor, conv2d) and isinstance(tensor.act_func, relu6 | Tabulated)
 
 
-def _check_type(tensor: Tensor) -> None:
-    if tensor.dtype.point or not (rule_for(tensor).is_whole or 2 <= tensor.dtype.width <= 32):
+def _check_type(tensor: Tensor, is_mask: bool) -> None:
+    if tensor.dtype.point or not (is_mask or rule_for(tensor).is_whole or 2 <= tensor.dtype.width <= 32):
         raise tensor.refusal(f"the quantizer takes integer types of 2 to 32 bits, not {tensor.dtype}")

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -70,6 +70,8 @@ def unfolded(op: ops.conv2d, image: np.ndarray) -> np.ndarray:
 def _convolution(op: ops.conv2d, read: Read) -> np.ndarray:
     if op.pad_value != 0:
         raise op.refusal("a pad_value belongs to a graph that is already quantized; leave it out")
+    if isinstance(op.act_func, ops.gelu):
+        raise op.refusal("to be quantized, gelu cannot be an act_func; call ng.gelu on the result, which costs no pass")
     if isinstance(op, ops.matmul) and len(op.filter.shape) > 2:
         sums = read(op.input) @ read(op.filter).swapaxes(-1, -2)
     else:
@@ -208,10 +210,21 @@ def evaluate_floats(outputs: Iterable[Tensor], feeds: Mapping[Tensor, np.ndarray
     return [values[tensor] for tensor in outputs]
 
 
+def has_weights(op: Tensor) -> TypeGuard[ops.conv2d]:
+    """Whether it is a layer with one stored filter. In any other matmul, both operands are data."""
+    if not isinstance(op, ops.matmul):
+        return isinstance(op, ops.conv2d)
+    return len(op.filter.shape) <= 2 and not _depends_on_input(op.filter)
+
+
+def _depends_on_input(tensor: Tensor) -> bool:
+    return any(isinstance(each, placeholder) for each in walk([tensor]))
+
+
 def fixed_value(operand: Any) -> np.ndarray:
     """The value of a weight, a coefficient or a Python number."""
     if not isinstance(operand, Tensor):
         return np.asarray(operand, np.float64)
-    if any(isinstance(tensor, placeholder) for tensor in walk([operand])):
+    if _depends_on_input(operand):
         raise operand.refusal("it is used as a weight but depends on an input; only stored weights can be quantized")
     return evaluate_floats([operand], {})[0].astype(np.float64)

@@ -6,11 +6,13 @@ from collections.abc import Mapping
 
 from ..grid import Grid
 from ..operators import conv2d
+from ..operators.rows import Normalization
 from ..operators.tensor import Tensor
 from .calibrate import Statistics
 from .context import used_part
 from .families import Family
 from .functions import activation_grids
+from .norms import finest_input_step
 from .ranges import Range, least_error_range, may_clip, seen_range
 
 
@@ -32,7 +34,8 @@ def fitted_grid(family: Family, statistics: Mapping[Tensor, Statistics], symmetr
     low, high = min(max(low, useful[0]), 0), max(min(high, useful[1]), 0)
     if low == high:
         high = 1.0
+    finest = max((finest_input_step(op) for op in family.readers if isinstance(op, Normalization)), default=0.0)
     if symmetric:
-        return Grid(float(max(high / dtype.high, low / dtype.low if dtype.signed else 0)))
-    scale = float(high - low) / (dtype.high - dtype.low)
+        return Grid(float(max(high / dtype.high, low / dtype.low if dtype.signed else 0, finest)))
+    scale = max(float(high - low) / (dtype.high - dtype.low), finest)
     return Grid(scale, dtype.low - round(low / scale))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -60,11 +61,22 @@ def is_leaky(op: Tensor) -> bool:
     return isinstance(op, conv2d) and isinstance(op.act_func, leaky_relu_base)
 
 
+def _leaks_first(op: conv2d, context: Context) -> bool:
+    """Around a true zero, and adds its zero point afterwards."""
+    return is_leaky(op) and op not in context.symmetric
+
+
+def sum_grid(op: conv2d, context: Context) -> Grid:
+    """The grid of what the act_func reads."""
+    if isinstance(op.act_func, Tabulated | leaky_relu_base) and not op.dtype.signed:
+        raise op.refusal(f"it saturates to {op.dtype} before its act_func sees a negative value; give a signed dtype")
+    if around_activation := activation_grids(op, context.statistics[op]):
+        return around_activation[0]
+    return Grid(context.grids[op].scale) if _leaks_first(op, context) else context.grids[op]
+
+
 def quantize_linear(op: conv2d, context: Context) -> Tensor:
-    around_activation = activation_grids(op, context.statistics[op])
-    source, result = context.grids[op.input], around_activation[0] if around_activation else context.grids[op]
-    leaks_first = is_leaky(op) and op not in context.symmetric  # around a true zero, and adds its zero point afterwards
-    result = Grid(result.scale) if leaks_first else result
+    source, result = context.grids[op.input], sum_grid(op, context)
     layer = _read_layer(op, context, source, result)
     steps = _choose_steps(op, layer, source)
     weights = _whole_weights(op, context, layer, steps)
@@ -88,22 +100,29 @@ def quantize_linear(op: conv2d, context: Context) -> Tensor:
         filter_name: store("weight", op.filter.dtype, weights.reshape(op.filter.shape), op.filter, filter_factors),
         "bias": store("bias", layer.bias_type, bias[biases], op.bias, bias_factors[biases]),
         "scale": store("scale", layer.scale_type, multipliers[scales], op.scale, scale_factors[scales]),
-        "rshift_out": store("shift", SHIFT_TYPE, steps.out_shift, op.rshift_out),
-        "asymmetric_clip": True,
-        **dict.fromkeys(("rshift_mul", "rshift_sum", "mul_dtype", "sum_dtype")),
     }
-    if context.stores.keeps(op.rshift_mul):
-        changes["rshift_mul"] = store("product_shift", SHIFT_TYPE, 0, op.rshift_mul)
-    if layer.shifts_sum or context.stores.keeps(op.rshift_sum):
-        changes["rshift_sum"] = store("sum_shift", SHIFT_TYPE, steps.sum_shift, op.rshift_sum)
     if op.input not in context.symmetric and any(op.window.before + op.window.after):
         changes["pad_value"] = store("pad_value", op.input.dtype, source.zero_point, None)
-    if around_activation:
-        changes["act_scale_factor"] = 1 / result.scale
+    return finished_layer(op, context, changes, steps.out_shift, steps.sum_shift if layer.shifts_sum else None)
+
+
+def finished_layer(
+    op: conv2d, context: Context, operands: dict[str, Any], out_shift: int, sum_shift: int | None = None
+) -> Tensor:
+    """The layer on `operands` whose shifted result lies on `sum_grid`, with its shifts and its act_func."""
+    store = functools.partial(context.stores.chosen, op)
+    changes = operands | dict.fromkeys(("rshift_mul", "rshift_sum", "mul_dtype", "sum_dtype"))
+    changes |= {"rshift_out": store("shift", SHIFT_TYPE, out_shift, op.rshift_out), "asymmetric_clip": True}
+    if context.stores.keeps(op.rshift_mul):
+        changes["rshift_mul"] = store("product_shift", SHIFT_TYPE, 0, op.rshift_mul)
+    if sum_shift is not None or context.stores.keeps(op.rshift_sum):
+        changes["rshift_sum"] = store("sum_shift", SHIFT_TYPE, sum_shift or 0, op.rshift_sum)
+    if around_activation := activation_grids(op, context.statistics[op]):
+        changes["act_scale_factor"] = 1 / around_activation[0].scale
     elif isinstance(op.act_func, relu):
         # Saturation caps a relu6, whose grid ends at 6 or below. It rectifies too, where zero is the lowest value.
         changes["act_func"] = relu if op in context.symmetric else None
-    if not leaks_first:
+    if not _leaks_first(op, context):
         return rebuilt(op, **changes)
     wide = rebuilt(op, **changes, dtype=DType(op.dtype.width + _LEAK_BITS), name=op.name and f"{op.name}.leaked")
     zero_point = store("zero_point", op.dtype, context.grids[op].zero_point, None)
@@ -115,8 +134,6 @@ def _read_layer(op: conv2d, context: Context, source: Grid, result: Grid) -> _La
     weight_type, channels = op.filter.dtype, op.filter_shape[0]
     if not weight_type.signed or weight_type.width < 2 or weight_type.point:
         raise op.refusal(f"weights are quantized to a signed integer of 2 bits or more, not to {weight_type}")
-    if isinstance(op.act_func, Tabulated | leaky_relu_base) and not op.dtype.signed:
-        raise op.refusal(f"it saturates to {op.dtype} before its act_func sees a negative value; give a signed dtype")
     product_bits = op.input.dtype.width + used_part(weight_type).width
     bias_type = op.bias.dtype if op.bias else int32 if product_bits <= 16 else int64
     one_bias, one_scale = (t is not None and context.stores.keeps(t) and t.length == 1 for t in (op.bias, op.scale))
@@ -156,11 +173,11 @@ def _choose_steps(op: conv2d, layer: _Layer, source: Grid) -> _Steps:
     for_bias = (np.abs(layer.bias) + 2 * magnitudes.sum(1) * abs(source.zero_point)) / layer.bias_type.high
     sum_shift = 0
     if layer.shifts_sum and 0 < finest.max() < for_bias.max():
-        sum_shift = min(math.ceil(math.log2(for_bias.max() / finest.max())), _shift_limit(op.rshift_sum))
+        sum_shift = min(math.ceil(math.log2(for_bias.max() / finest.max())), shift_limit(op.rshift_sum))
     finest = np.maximum(finest * 2.0**sum_shift, for_bias)
     if (layer.one_bias or layer.one_scale) and gains.any():  # all channels' weights then need one factor
         finest = gains * (finest[gains > 0] / gains[gains > 0]).max()
-    out_shift = largest_shift(op, finest.max(), layer.scale_type, _shift_limit(op.rshift_out))
+    out_shift = largest_shift(op, finest.max(), layer.scale_type, shift_limit(op.rshift_out))
     multipliers = np.maximum(
         (np.rint if is_kept else np.ceil)(finest * 2.0**out_shift), np.ceil(for_bias * 2.0**out_shift)
     )
@@ -168,7 +185,7 @@ def _choose_steps(op: conv2d, layer: _Layer, source: Grid) -> _Steps:
     return _Steps(np.where(layer.gains < 0, -multipliers, multipliers), sum_shift, out_shift)
 
 
-def _shift_limit(holder: Tensor | None) -> int:
+def shift_limit(holder: Tensor | None) -> int:
     return min(_SHIFT_LIMIT, (holder.dtype if holder else SHIFT_TYPE).high)
 
 

@@ -26,11 +26,14 @@ class WindowMoments:
         self._rng = np.random.default_rng(0)
         self.count = 0
 
-    def add(self, value: np.ndarray) -> None:
-        """`value` is the layer's input, for any number of samples."""
+    def add(self, value: np.ndarray, in_use: np.ndarray | None = None) -> None:
+        """`value` is the layer's input, for any number of samples. Of a ragged one, only the rows `in_use` count."""
         op, images = self._op, value.reshape(-1, *self._op.input_shape[1:])
+        quota = self._quota * (len(images) // op.input_shape[0])
+        images = images if in_use is None else value[in_use].reshape(-1, *op.input_shape[1:])
         places = len(images), *op.window.out
-        wanted = min(self._quota * (len(images) // op.input_shape[0]), math.prod(places))
+        if not (wanted := min(quota, math.prod(places))):
+            return
         chosen = np.unravel_index(self._rng.choice(math.prod(places), wanted, replace=False), places)
         windows = np.stack([tap[chosen] for tap in op.window.taps(images, 0)], 1)
         self._pending.append(self.blocked(windows.reshape(wanted, -1, op.groups, op.filter_shape[3]).swapaxes(1, 2)))

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ..operators.batches import sample_count
 from ..operators.tensor import Tensor
+from .masks import masks_and_lengths
+from .ragged_rows import cleared, rows_in_use
 
 _USUAL_SHARE, _WILD_FACTOR = 0.9, 8
 _FEWEST_TO_JUDGE, _MOST_LISTED = 10, 5
 
 
-def without_wild_samples(samples: Mapping[Tensor, np.ndarray]) -> Mapping[Tensor, np.ndarray]:
-    """Warns of those that it leaves out."""
+def without_wild_samples(
+    samples: Mapping[Tensor, np.ndarray], outputs: Sequence[Tensor] = ()
+) -> Mapping[Tensor, np.ndarray]:
+    """Warns of those that it leaves out. The graph's `outputs` tell which inputs are masks, lengths or ragged."""
     count = sample_count(samples)
     if count < _FEWEST_TO_JUDGE:
         return samples
     is_wild = np.zeros(count, bool)
-    for value in samples.values():
-        rows = value.reshape(count, -1)
+    masks, in_use = masks_and_lengths(outputs), rows_in_use(outputs, samples)
+    for tensor in samples.keys() - masks:
+        rows = cleared(samples[tensor], in_use.get(tensor)).reshape(count, -1)
         peaks = np.maximum(-rows.min(1).astype(np.float64), rows.max(1))
         usual = np.quantile(peaks, _USUAL_SHARE, method="lower")
         is_wild |= (peaks > _WILD_FACTOR * usual) & (usual > 0)

@@ -15,6 +15,7 @@ from ..operators.prequantized import regrid, stepped_variable
 from ..operators.storage import Storage, placeholder
 from ..operators.tensor import Tensor
 from .families import Family, data_tensors, find_families
+from .float_model import has_weights
 
 ELLIPSIS = ".."
 """The report shortens a long name with this, and a name that is copied from there must match."""
@@ -52,7 +53,7 @@ def assign_types(
         for member in family.members:
             member.dtype = dtype
 
-    layers = [op for op in tensors if isinstance(op, conv2d)]
+    layers = [op for op in tensors if has_weights(op)]
     for choice in _general_first(weights):
         for op in layers if choice.layers is None else _matches(choice.layers, layers, "layer with weights"):
             assert isinstance(op, conv2d)

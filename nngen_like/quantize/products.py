@@ -9,10 +9,10 @@ from ..dtypes import DType
 from ..grid import Grid
 from ..operators.storage import variable
 from ..operators.tensor import Tensor
-from .context import USED_BITS, Context, used_part
+from .context import Context, used_part
 from .float_model import fixed_value
 from .sums import quantize_sum, split_summands
-from .terms import Term, centred, fitted, lanes, weighted_sum
+from .terms import Term, centred, factor_of, lanes, weighted_sum
 
 _SPARE_QUOTIENT_BITS = 4  # the divider truncates, which must go unseen on the result's grid
 
@@ -25,7 +25,7 @@ def quantize_product(op: Tensor, context: Context, x: Tensor | int, y: Tensor | 
     if not isinstance(x, Tensor) or not isinstance(y, Tensor):
         operand, gain = (x, y) if isinstance(x, Tensor) else (y, x)
         return quantize_sum(op, context, (operand, gain), (z, 1))
-    a, b = _factor(op, x, context), _factor(op, y, context)
+    a, b = factor_of(op, x, context), factor_of(op, y, context)
     bits = a.bits + b.bits
     product = ops.multiply(a.integers, b.integers, DType(bits + 1), par=lanes(op))
     addends, offset = split_summands(context, (z, 1))
@@ -36,10 +36,10 @@ def quantize_quotient(op: Tensor, context: Context, x: Tensor | int, y: Tensor |
     """x / y"""
     if not isinstance(y, Tensor):
         return quantize_sum(op, context, (x, 1 / y if y else 0))
-    divisor = _factor(op, y, context)
+    divisor = factor_of(op, y, context)
     dividend: Tensor | int = 1
     if isinstance(x, Tensor):
-        term = _factor(op, x, context)
+        term = factor_of(op, x, context)
         dividend, bits, gain = term.integers, term.bits, term.grid.scale
     else:
         bits, gain = 1, x
@@ -52,7 +52,3 @@ def quantize_magnitude(op: ops.abs, context: Context) -> Tensor:
     term = centred(op, op.x, context)
     magnitude = ops.abs(term.integers, DType(term.integers.dtype.width, False), par=op.par)
     return weighted_sum(op, context, [replace(term, integers=magnitude)])
-
-
-def _factor(op: Tensor, operand: Tensor, context: Context) -> Term:
-    return (fitted if operand.dtype.width > USED_BITS else centred)(op, operand, context)

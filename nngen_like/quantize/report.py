@@ -15,7 +15,9 @@ from ..operators.graph import evaluate
 from ..operators.prequantized import regrid, stepped_variable
 from ..operators.tensor import Operator, Tensor
 from .driver import Quantized
-from .float_model import evaluate_floats, float_result
+from .float_model import evaluate_floats, float_result, has_weights
+from .masks import masks_and_lengths
+from .ragged_rows import rows_in_use
 from .rules import data_of
 
 # The figures steady long before the ranges do, so a large model is measured on few samples.
@@ -47,20 +49,22 @@ def measure_errors(
     outputs: Sequence[Tensor], quantized: Quantized, samples: Mapping[Tensor, np.ndarray]
 ) -> list[LayerError]:
     """For each input and operator, on the first of the samples."""
-    tensors = list(quantized.integer)
+    tensors, masks = list(quantized.integer), masks_and_lengths(outputs)
     layers = [t for t in tensors if isinstance(t, Operator | placeholder) and not isinstance(t, regrid)]
+    layers = [layer for layer in layers if layer not in masks]
     macs = sum(layer.macs for layer in layers if isinstance(layer, conv2d))
     count = int(np.clip(_MACS_TO_SPEND / max(macs, 1), _FEWEST_SAMPLES, _MOST_SAMPLES))
     powers = {layer: np.zeros(4) for layer in layers}
     for feeds in batches(outputs, {t: value[: count * t.shape[0]] for t, value in samples.items()}, "measuring errors"):
-        twins = [quantized.integer[tensor] for tensor in tensors]
+        twins, in_use = [quantized.integer[tensor] for tensor in tensors], rows_in_use(outputs, feeds)
         integers = dict(zip(tensors, evaluate(twins, quantized.integer_feeds(feeds)), strict=True))
         for layer, exact in zip(layers, evaluate_floats(layers, feeds), strict=True):
             operands = {x: quantized.to_reals(x, integers[x]) for x in data_of(layer)}
             alone = float_result(layer, operands) if isinstance(layer, Operator) else exact
             got, held = (quantized.to_reals(layer, x) for x in (integers[layer], quantized.to_integers(layer, alone)))
             low, high = (end / quantized.gains.get(layer, 1) for end in quantized.useful[layer])
-            exact, alone, got, held = (np.clip(x, low, high) for x in (exact, alone, got, held))
+            rows = in_use.get(layer, slice(None))
+            exact, alone, got, held = (np.clip(x[rows], low, high) for x in (exact, alone, got, held))
             powers[layer] += [
                 np.square(x, dtype=np.float64).sum() for x in (exact, got - exact, got - alone, held - alone)
             ]
@@ -68,7 +72,7 @@ def measure_errors(
 
 
 def _layer_error(layer: Tensor, is_kept: bool, signal: float, *noises: float) -> LayerError:
-    weight_type = layer.filter.dtype if isinstance(layer, conv2d) else None
+    weight_type = layer.filter.dtype if has_weights(layer) else None
     is_kept = is_kept or (isinstance(layer, conv2d) and isinstance(layer.filter, stepped_variable))
     running, own, result = (_decibels(signal, noise) for noise in noises)
     kind = "input" if isinstance(layer, placeholder) else type(layer).__name__

@@ -12,15 +12,19 @@ from ..operators.comparison import Comparison
 from ..operators.movement import Movement
 from ..operators.prequantized import regrid
 from ..operators.reduction import Extreme, Position
+from ..operators.rows import Normalization
 from ..operators.storage import Storage, placeholder, variable
 from ..operators.tables import Tabulated
 from ..operators.tensor import Tensor
 from . import selection
+from .attention import quantize_attention, quantize_softmax
 from .context import Context, rebuilt
-from .float_model import entry_for, fixed_value, shift_gain
+from .float_model import entry_for, fixed_value, has_weights, shift_gain
 from .functions import quantize_by_table, quantize_extern
 from .kept import quantize_regrid
 from .linear import is_leaky, quantize_linear
+from .norms import quantize_norm
+from .pairs import quantize_pair
 from .products import quantize_magnitude, quantize_product, quantize_quotient
 from .sums import quantize_average, quantize_reduce_sum, quantize_scaled_add, quantize_sum
 
@@ -47,7 +51,8 @@ class Rule:
 
 def _stored_data(tensor: Storage, context: Context) -> Tensor:
     result = variable(tensor.dtype, tensor.shape, tensor.name)
-    result.set_value(context.grids[tensor].to_integers(fixed_value(tensor), tensor.dtype))
+    value = fixed_value(tensor) != 0 if tensor in context.masks else fixed_value(tensor)
+    result.set_value(context.grids[tensor].to_integers(value, tensor.dtype))
     return result
 
 
@@ -68,15 +73,17 @@ def _sum(summands: Pick) -> Rule:
     return Rule(lambda op, context: quantize_sum(op, context, *summands(op)))
 
 
+def _tabulated(op: ops.conv2d) -> tuple[Tensor, ...]:
+    return (op,) if isinstance(op.act_func, Tabulated) else ()
+
+
+_PAIR = Rule(quantize_pair, _named("input", "filter"), true_zeros=lambda op: (op.input, op.filter, *_tabulated(op)))
+
 _RULES: dict[type, Rule] = {
     placeholder: Rule(lambda tensor, context: rebuilt(tensor), copied=_args),
     Storage: Rule(_stored_data),
     ops.full_imm: Rule(lambda op, context: rebuilt(op), is_whole=True),
-    ops.conv2d: Rule(
-        quantize_linear,
-        data=_named("input"),
-        true_zeros=lambda op: (op,) if isinstance(op.act_func, Tabulated) else (),
-    ),
+    ops.conv2d: Rule(quantize_linear, data=_named("input"), true_zeros=_tabulated),
     ops.scaled_add: Rule(quantize_scaled_add, data=_named("a", "b")),
     ops.add: _sum(lambda op: ((op.x, 1), (op.y, 1))),
     ops.sub: _sum(lambda op: ((op.x, 1), (op.y, -1))),
@@ -98,6 +105,13 @@ _RULES: dict[type, Rule] = {
     ops.leaky_relu_base: Rule(selection.same_operator, copied=_args, true_zeros=lambda op: (op,)),
     Tabulated: Rule(quantize_by_table),
     ops.real_function: Rule(quantize_by_table),
+    ops.gelu: Rule(quantize_by_table),
+    ops.softmax: Rule(quantize_softmax, data=_named("x", "mask"), true_zeros=_named("mask")),
+    Normalization: Rule(quantize_norm, data=_named("x"), true_zeros=lambda op: () if op.is_centred else (op.x,)),
+    ops.scaled_dot_product_attention: Rule(
+        quantize_attention, data=_named("q", "k", "v", "mask", "lengths"), true_zeros=lambda op: (op, *data_of(op))
+    ),
+    ops.ragged: Rule(selection.quantize_ragged, copied=_named("tokens")),
     ops.lerp: Rule(selection.quantize_lerp, data=_named("a", "b"), copied=_named("a", "b")),
     # A step that adds the zero point would keep the pool out of the convolution's output stage.
     ops.max_pool: Rule(selection.same_operator, copied=_args, true_zeros=lambda op: tuple(filter(is_leaky, op.args))),
@@ -118,6 +132,8 @@ _RULES: dict[type, Rule] = {
 def rule_for(tensor: Tensor) -> Rule:
     if isinstance(tensor, ops.leaky_relu_base) and isinstance(tensor.features, regrid):
         return _RULES[ops.real_function]  # the grids on its two sides are given, and differ
+    if isinstance(tensor, ops.matmul) and not has_weights(tensor):
+        return _PAIR
     return entry_for(_RULES, tensor)
 
 

@@ -34,6 +34,10 @@ def quantize_scaled_concat(op: ops.scaled_concat, context: Context) -> Tensor:
     return same_operator(op, context, scales=(1,) * len(op.values), shamt=0, asymmetric_clip=True, mul_dtype=None)
 
 
+def quantize_ragged(op: ops.ragged, context: Context) -> Tensor:
+    return same_operator(op, context, lengths=context.integer[op.lengths])
+
+
 def quantize_pad(op: ops.pad, context: Context) -> Tensor:
     return same_operator(op, context, pad_value=_number(op, "pad_value", op.pad_value, context))
 

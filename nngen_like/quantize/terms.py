@@ -62,6 +62,11 @@ def fitted(op: Tensor, operand: Tensor, context: Context) -> Term:
     return Term(weighted_sum(op, context, [term], onto=(grid, int16)), grid, USED_BITS)
 
 
+def factor_of(op: Tensor, operand: Tensor, context: Context) -> Term:
+    """The operand as a product needs it: with no zero point, and in no more bits than it uses."""
+    return (fitted if operand.dtype.width > USED_BITS else centred)(op, operand, context)
+
+
 def on_grid_of(op: Tensor, operand: Tensor, context: Context) -> Tensor:
     """The operand in the type and on the grid of the operator's result."""
     if context.family[operand] is context.family[op]:
@@ -70,14 +75,25 @@ def on_grid_of(op: Tensor, operand: Tensor, context: Context) -> Tensor:
 
 
 def weighted_sum(
-    op: Tensor, context: Context, terms: Sequence[Term], offset: Any = 0, onto: tuple[Grid, DType] | None = None
+    op: Tensor,
+    context: Context,
+    terms: Sequence[Term],
+    offset: Any = 0,
+    onto: tuple[Grid, DType] | None = None,
+    *,
+    has_shift: bool = True,
+    is_near: bool = False,
 ) -> Tensor:
-    """The integer twin of `op`, or with `onto` a step on the way there. Only a lone term may have fraction bits."""
+    """The integer twin of `op`, or with `onto` a step on the way there. Only a lone term may have fraction bits.
+
+    Without `has_shift`, the `shamt` of `op` serves an earlier step. `is_near` says that the result's step is never
+    much coarser than the terms', so that a short shift and a narrow offset will do.
+    """
     result, dtype = onto or (context.grids[op], op.dtype)
     bits, point, result_bits = [term.bits for term in terms], terms[0].integers.dtype.point, used_part(dtype).width
     multiplier_type = _multiplier_type(terms, result_bits)
-    offset_type = int32 if max(result_bits, *bits) <= 8 and len(terms) <= 2 else int64
-    shift_operand = None if onto else getattr(op, "shamt", None)
+    offset_type = int32 if result_bits <= 8 and (is_near or max(bits) <= 8) and len(terms) <= 2 else int64
+    shift_operand = getattr(op, "shamt", None) if has_shift and not onto else None
     limit = offset_type.width - max(result_bits, min(max(bits), USED_BITS)) - point - 2
     if context.stores.keeps(shift_operand):
         assert shift_operand is not None
