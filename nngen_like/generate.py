@@ -75,7 +75,7 @@ class Design:
             lengths=inputs.index(source.lengths),
             inputs=tuple(slot for slot, tensor in enumerate(inputs) if tensor in packed - {*self.outputs}),
             outputs=tuple(slot for slot, tensor in enumerate(self.outputs) if tensor in part.tensors),
-            steps=tuple(step for step, job in enumerate(self.plan.jobs) if getattr(job, "ragged", False)),
+            steps=tuple(step for step, job in enumerate(self.plan.jobs) if job.ragged),
         )
 
 
