@@ -151,7 +151,7 @@ def test_the_report_points_at_the_layer_that_loses_accuracy():
     ("make", "message"),
     [
         (lambda x: ng.matmul(x, ng.variable(ng.int8, (2, 2), "w")), "'w'.*has no value"),
-        (lambda x: ng.matmul(x, x, transposed_b=True), "depends on an input"),
+        (lambda x: ng.matmul(x, x, ng.reduce_max(x), transposed_b=True), "depends on an input"),
         (lambda x: ng.matmul(x, weights(ng.int8, np.full((2, 2), np.inf))), "NaN or infinite"),
     ],
 )

@@ -35,7 +35,7 @@ def compile_model(
     """
     floats, feeds = model.output_tensors, model.feeds(samples)
     if needs_calibration(floats):
-        feeds = dict(without_wild_samples(feeds))
+        feeds = dict(without_wild_samples(feeds, floats))
     quantized = quantize_graph(floats, feeds)
     errors = measure_errors(floats, quantized, feeds)
 
