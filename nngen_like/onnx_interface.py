@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .boundary import Arrangement, Port
-from .dtypes import DType, int32
+from .dtypes import DType, int32, uint8
 from .errors import InputError
 from .operators import conv2d, max_pool, placeholder, variable
 from .operators.graph import consumers, walk
@@ -65,6 +65,11 @@ def from_onnx(
     model = import_model(file, default_operator_dtype, default_variable_dtype, fuse=not disable_fusion)
     if verbose:
         print("\n".join(" ".join(fate).rstrip() for fate in model.fates))
+    used_as_masks = {getattr(tensor, "mask", None) for tensor in walk(model.output_tensors)}
+    masks = [port for port, tensor in model.inputs.items() if tensor in used_as_masks]
+    if masks:
+        names = [port.name for port in masks]
+        warnings.warn(f"left for you to make: the attention masks {names}, with 1 where a key is seen", stacklevel=2)
     if left := [fate.node for fate in model.fates if fate.place == "host"]:
         ends = [port.name for port in model.outputs]
         warnings.warn(f"left for you to compute on the host: {', '.join(left)}; the outputs are {ends}", stacklevel=2)
@@ -76,7 +81,7 @@ def from_onnx(
     types: dict[Tensor, DType] = {}
     types |= {t: default_constant_dtype for t in tensors if isinstance(t, variable) and t.name in of_constant_nodes}
     types |= {t.bias: default_bias_dtype for t in tensors if isinstance(t, conv2d) and t.bias}
-    types |= dict.fromkeys(model.inputs.values(), default_placeholder_dtype)
+    types |= {t: uint8 if port in masks else default_placeholder_dtype for port, t in model.inputs.items()}
     types |= {t: dtype for name, dtype in (value_dtypes or {}).items() for t in _named(name, file.graph, tensors)}
 
     readers = consumers(tensors)

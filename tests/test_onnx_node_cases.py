@@ -2,7 +2,6 @@
 
 import functools
 import warnings
-from collections import Counter
 
 import numpy as np
 import onnx
@@ -29,6 +28,7 @@ FLOORS = {
     "Reciprocal": 2, "ReduceMax": 9, "ReduceMean": 8, "ReduceMin": 9, "ReduceSum": 10, "Relu": 1, "Reshape": 9,
     "Resize": 17, "Round": 1, "Selu": 3, "Shrink": 2, "Sigmoid": 2, "Sign": 1, "Sin": 2, "Sinh": 2, "Slice": 7,
     "Softplus": 2, "Softsign": 2, "SpaceToDepth": 4, "Split": 14, "Sqrt": 2, "Squeeze": 2, "Sub": 3, "Sum": 3,
+    "Attention": 36, "LayerNormalization": 19, "RMSNormalization": 19,
     "Swish": 1, "Tan": 2, "Tanh": 2, "ThresholdedRelu": 3, "Tile": 2, "Transpose": 7, "Unsqueeze": 7,
 }  # fmt: skip
 
@@ -45,7 +45,7 @@ def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
-def outcome(case):
+def outcome(case, varying=1):
     """Whether it passes, with the operands that must be constant made so. A wrong result fails the test."""
     model, (inputs, outputs) = onnx.ModelProto(), case.data_sets[0]
     model.CopyFrom(case.model)
@@ -55,11 +55,14 @@ def outcome(case):
     if not all(as_array(value).size for value in inputs[:1]):
         return "empty"  # an axis of size 0 is read as a dynamic one
     for index, (declared, value) in enumerate(zip(list(model.graph.input), map(as_array, inputs), strict=True)):
-        if index and op_type not in ALL_OPERANDS_VARY:
+        if index >= varying and op_type not in ALL_OPERANDS_VARY:
             model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), declared.name))
             model.graph.input.remove(declared)
         else:
             feeds[declared.name] = np.atleast_1d(value)
+    if op_type == "LayerNormalization":  # each case also asks for the statistics, which are refused
+        del model.graph.output[1:]
+        outputs = outputs[:1]
     try:
         imported = import_model(model)
     except InputError as refusal:
@@ -77,7 +80,14 @@ def outcome(case):
     return "passed"
 
 
+def passes(operator, varying):
+    return sum(outcome(case, varying) == "passed" for case in cases() if case.model.graph.node[0].op_type == operator)
+
+
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_no_case_is_wrong_and_enough_pass(operator):
-    outcomes = Counter(outcome(case) for case in cases() if case.model.graph.node[0].op_type == operator)
-    assert outcomes["passed"] >= FLOORS.get(operator, 0)
+    assert passes(operator, 3 if operator == "Attention" else 1) >= FLOORS.get(operator, 0)
+
+
+def test_products_of_run_time_operands_pass():
+    assert passes("MatMul", 2) >= 7

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ..boundary import Packing, Value
 
 
-def noise_samples(inputs: Sequence[Value], count: int, packing: Packing | None = None) -> dict[str, np.ndarray]:
+def noise_samples(
+    inputs: Sequence[Value], count: int, packing: Packing | None = None, fixed: Mapping[str, float] | None = None
+) -> dict[str, np.ndarray]:
     """Bytes are pixels or quantized values, and fill their range. Wider integers may be indices, so they are 0 or 1."""
     rng, samples = np.random.default_rng(0), {}
     for each in inputs:
         dtype, shape = np.dtype(each.type), (count * each.shape[0], *each.shape[1:])
-        if dtype.kind == "f":
+        if fixed and each.name in fixed:
+            samples[each.name] = np.full(shape, fixed[each.name], dtype)
+        elif dtype.kind == "f":
             samples[each.name] = rng.standard_normal(shape, np.float32).astype(dtype, copy=False)
         else:
             samples[each.name] = rng.integers(0, 256 if dtype.name.endswith("int8") else 2, shape).astype(dtype)

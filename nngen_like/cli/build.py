@@ -50,7 +50,7 @@ def execute(arguments: argparse.Namespace) -> None:
     is_fully_quantized = not needs_calibration(model.output_tensors)
     ports, data, preparation = model.ends.inputs, arguments.calibrate, preparation_from(arguments, Preparation())
     if data is None:
-        samples = noise_samples(ports, _NOISE_SAMPLES, model.ends.packing)
+        samples = noise_samples(ports, _NOISE_SAMPLES, model.ends.packing, model.unmasked)
     elif model.ends.packing:
         samples = Sequences(load_sequences(data, model.ends), model.ends).samples
     else:

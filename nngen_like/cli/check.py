@@ -22,6 +22,6 @@ def execute(arguments: argparse.Namespace) -> None:
         print(describe_fates(refusal.fates), flush=True)
         raise
     print(describe_inputs(model.ends.inputs), describe_fates(model.fates), sep="\n", flush=True)
-    if verify_import(original, model, noise_samples(model.ends.inputs, 1, model.ends.packing)):
+    if verify_import(original, model, noise_samples(model.ends.inputs, 1, model.ends.packing, model.unmasked)):
         print("The imported float graph matches the file on a random sample.")
     print("Every node can be built.")

@@ -62,7 +62,7 @@ def _integer_graph(arguments: argparse.Namespace) -> list[Tensor]:
     """Calibration changes no hardware, so noise will do."""
     model = import_for(arguments, read_model(arguments))
     assign_types(model.output_tensors, arguments.activation_type, arguments.weight_type)
-    samples = noise_samples(model.ends.inputs, _NOISE_SAMPLES, model.ends.packing)
+    samples = noise_samples(model.ends.inputs, _NOISE_SAMPLES, model.ends.packing, model.unmasked)
     quantized = quantize_graph(model.output_tensors, model.feeds(samples))
     return [quantized.integer[tensor] for tensor in model.output_tensors]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -30,6 +30,8 @@ class FloatModel:
     roundings: tuple[Rounding, ...] = ()
     original: HostGraph | None = None
     fates: tuple[Fate, ...] = ()
+    unmasked: Mapping[str, float] = field(default_factory=dict)
+    """For each input that an attention mask is made of, a value that the head's checks accept. Noise may not be."""
 
     @property
     def output_tensors(self) -> list[Tensor]:

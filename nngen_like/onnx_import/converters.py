@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from . import attention, elementwise, linear, movement, norms, pooling, quantized_values, reductions, regions, resizing
 from .builder import Builder, View
+from .expand_contrib import CONTRIB_OPERATORS
 from .expand_qoperators import QOPERATORS
 from .functions import FUNCTIONS
 from .fuse_attention import ATTENTION, PRODUCT
@@ -90,6 +91,7 @@ _ROWS = (
         ["DequantizeLinear"], quantized_values.convert_dequantize, "likewise, or a scale for each filter; no blocks"
     ),
     Support(QOPERATORS, None, "as the float operator between DequantizeLinear and QuantizeLinear"),
+    Support(CONTRIB_OPERATORS, None, "as the standard operators that they stand for; norms along the last axis"),
     Support(["Flatten", "Squeeze", "Unsqueeze", "Identity"], None, "where the shape of the result is fixed"),
     Support(["LogSoftmax"], None, "at the end of the model, where the host runs it"),
     Support(["Dropout"], None, "in inference mode, with no mask output"),

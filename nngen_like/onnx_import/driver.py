@@ -25,7 +25,6 @@ from .fuse_functions import fuse_functions
 from .fuse_norms import fuse_norms
 from .host_share import HostRule
 from .limits import check_value_sizes
-from .masks import MASK
 from .merge_affines import merge_affines
 from .quantized_values import absorb_clamps
 from .read_graph import read_graph
@@ -82,11 +81,11 @@ def import_model(
     rule = HostRule(whole)
     chosen = {*rule.final_softmaxes(), *(node for name in host for node in rule.named(name))}
     chosen.update([*rule.decoders(), *rule.embeddings()] if host_ends else ())
-    chosen.update(separate_masks(rule, chosen))
-    if any(MASK in node.attributes for node in whole.nodes):
+    if masks := separate_masks(rule, chosen):
         drop_unused(whole)
         rule = HostRule(whole)
         chosen.intersection_update(whole.nodes)
+        chosen.update(rule.producers[name] for mask in masks for name in mask.operands)
     refusal = InputError("the hardware has nothing to compute: all of the model is constant, or is left to the host")
     while True:  # only a converter knows what it cannot do, so each refusal at an end means another try
         share = rule.share(chosen)
@@ -107,4 +106,6 @@ def import_model(
             chosen |= at_ends
         else:
             fates = tuple(node_fates(in_file, rule, share, graph, {}))
-            return dataclasses.replace(imported, original=HostGraph(model.SerializeToString()), fates=fates)
+            unmasked = {name: value for mask in masks for name, value in mask.showing.items()}
+            original = HostGraph(model.SerializeToString())
+            return dataclasses.replace(imported, original=original, fates=fates, unmasked=unmasked)

@@ -14,7 +14,7 @@ from onnx import helper
 CONTRIB = "com.microsoft"
 
 
-class _Expansion:
+class Expansion:
     """The nodes that replace one. An operand is three names: integers, scale and zero point."""
 
     def __init__(self, node: onnx.NodeProto, taken: set[str]) -> None:
@@ -55,25 +55,25 @@ class _Expansion:
         self.nodes.append(helper.make_node(last, operands, self.node.output))
 
 
-def _gemm(e: _Expansion) -> None:
+def _gemm(e: Expansion) -> None:
     e.attributes["beta"] = e.attributes.get("alpha", 1.0)  # its bias is added to the integer sum
     e.finish([e.reals(0), e.reals(3, axis=0 if e.attributes.get("transB") else 1), *e.bias(6)], 7)
 
 
-def _softmax(e: _Expansion) -> None:
+def _softmax(e: Expansion) -> None:
     e.attributes = {"axis": e.attributes.get("axis", -1)}  # its "opset" is the file's
     _unary(e)
 
 
-def _unary(e: _Expansion) -> None:
+def _unary(e: Expansion) -> None:
     e.finish([e.reals(0)], 3)
 
 
-def _binary(e: _Expansion) -> None:
+def _binary(e: Expansion) -> None:
     e.finish([e.reals(0), e.reals(3)], 6)
 
 
-_EXPANSIONS: dict[str, Callable[[_Expansion], None]] = {
+_EXPANSIONS: dict[str, Callable[[Expansion], None]] = {
     "QLinearConv": lambda e: e.finish([e.reals(0), e.reals(3, axis=0), *e.bias(8)], 6),
     "QLinearMatMul": lambda e: e.finish([e.reals(0), e.reals(3, axis=-1)], 6),
     "QGemm": _gemm,
@@ -97,7 +97,7 @@ def expand_qoperators(graph: onnx.GraphProto) -> None:
     expanded = onnx.GraphProto()
     for node in graph.node:
         if _is_qoperator(node):
-            expansion = _Expansion(node, taken)
+            expansion = Expansion(node, taken)
             _EXPANSIONS[node.op_type](expansion)
             expanded.node.extend(expansion.nodes)
         else:

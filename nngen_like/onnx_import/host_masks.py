@@ -7,7 +7,7 @@ sample what the trials suggested.
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 from onnx import TensorProto
@@ -20,7 +20,7 @@ from .host_graphs import host_graph, operands_of
 from .masks import HIDDEN, Mask, as_frame, is_causal, row_shape, triangle
 from .writer import Writer
 
-_RANDOM_TRIALS = 6
+_SHARES = 0, 1, *(0.6,) * 6  # of the inputs' elements that are not 0, in each trial
 
 BLIND = "hides every key from a query"
 """In the message of the one check that a ragged design does without."""
@@ -59,11 +59,11 @@ def expression(graph: Graph, name: str) -> Hashable:
     return *steps, operand(name)
 
 
-def trials(graph: Graph, name: str, levels: Levels) -> np.ndarray:
+def trials(graph: Graph, name: str, levels: Levels, shares: Sequence[float] = _SHARES) -> np.ndarray:
     """The value, along a new first axis, for each trial that the model's nodes accept."""
     nodes, inputs, random = sources(graph, name), inputs_behind(graph, name), np.random.default_rng(0)
     head, results = host_graph(graph, nodes, [name]), []
-    for share in 0, 1, *(0.6,) * _RANDOM_TRIALS:
+    for share in shares:
         sample = {x: np.where(random.random(graph.shapes[x]) < share, levels.get(x, 1), 0) for x in inputs}
         try:
             results.append(head.run(sample)[name] if nodes else sample[name])
@@ -129,8 +129,10 @@ def host_mask(write: Writer, addend: str, scores: Shape, levels: Levels) -> Mask
         checked = write("Mul", write("Cast", part, to=TensorProto.INT64), one)
         return write("Cast", write.reshape(checked, sizes), to=TensorProto.UINT8, output=write.name(role))
 
+    share = max((1, 0), key=lambda each: np.sum(trials(graph, addend, levels, [each]) == 0))
+    showing = {name: levels.get(name, 1) if share else 0 for name in inputs_behind(graph, addend)}
     by_key = (rest_shape[0], frame[3]) if rest_shape[1:3] == (1, 1) else rest_shape
-    return Mask(frame, flags(whole, whole_shape, "whole"), flags(rest, by_key, "seen"), causal)
+    return Mask(frame, flags(whole, whole_shape, "whole"), flags(rest, by_key, "seen"), causal, showing)
 
 
 def _count(write: Writer, flags: str, axes: list[int]) -> str:

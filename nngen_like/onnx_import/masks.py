@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -52,6 +53,8 @@ class Mask:
     whole: np.ndarray | str
     rest: np.ndarray | str | None
     causal: bool
+    showing: Mapping[str, float] = field(default_factory=dict)
+    """A value for each input behind it, with which it hides the fewest keys."""
 
     @classmethod
     def constant(cls, frame: Shape, seen: np.ndarray) -> Mask:

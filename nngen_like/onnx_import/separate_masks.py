@@ -44,8 +44,8 @@ class _Found:
         self.fixed = np.minimum(self.fixed, np.maximum(addend, np.where(np.isinf(addend), addend, 2 * HIDDEN)))
 
 
-def separate_masks(rule: HostRule, on_host: Collection[Node]) -> list[Node]:
-    """Rewrites the rule's graph, and gives the new nodes that the host's head must end with."""
+def separate_masks(rule: HostRule, on_host: Collection[Node]) -> list[Mask]:
+    """Rewrites the rule's graph, and gives the masks that the host's head must make."""
     finder = _Finder(rule, on_host)
     for node in list(rule.graph.nodes):
         if node.output in rule.graph.shapes and node not in on_host:
@@ -53,8 +53,7 @@ def separate_masks(rule: HostRule, on_host: Collection[Node]) -> list[Node]:
                 finder.separate(node, finder.before_softmax(node))
             elif node.op_type == "Attention" and (shape := scores_shape(rule.graph, node)):
                 finder.separate(node, finder.in_attention(node, shape))
-    results = {name for mask in finder.made.values() for name in mask.operands}
-    return [node for node in rule.graph.nodes if node.output in results]
+    return list(finder.made.values())
 
 
 class _Finder:
@@ -74,7 +73,7 @@ class _Finder:
                 break
             if factor := positive_gain(graph, node):
                 gain *= factor
-            elif node.op_type not in _KEEPING_ROWS:
+            elif node.op_type not in _KEEPING_ROWS or graph.holds_integers(name):
                 here = graph.shapes[name]
                 if here != graph.shapes[late[0]] or found.shape not in ((), here):
                     break
@@ -99,7 +98,7 @@ class _Finder:
         return found
 
     def separate(self, node: Node, found: _Found) -> None:
-        if not found.terms and not found.fixed.any():
+        if not found.kept:
             return
         mask = self._run_time_mask(node, found) if found.terms else _constant_mask(found)
         if mask is None:
@@ -112,8 +111,9 @@ class _Finder:
         if node.op_type == "Attention":
             node.inputs = [*node.inputs, ""][:4]
             node.take("is_causal")
-        node.inputs += mask.operands
-        node.attributes[MASK] = mask
+        if found.terms or found.fixed.any():
+            node.inputs += mask.operands
+            node.attributes[MASK] = mask
 
     def _is_early(self, name: str) -> bool:
         """Whether it is a constant, or the host's head can compute it."""

@@ -9,6 +9,7 @@ import onnx
 from onnx import helper, inliner, version_converter
 
 from ..errors import InputError
+from .expand_contrib import expand_contrib
 from .expand_qoperators import contrib_roundings, expand_qoperators
 from .graph import label
 
@@ -47,12 +48,14 @@ def upgraded(original: onnx.ModelProto) -> onnx.ModelProto:
         if model.functions:
             model = _inlined(model)
         expand_qoperators(model.graph)
-        return _with_standard_roundings(model if version >= OLDEST_OPSET else _converted(model, version))
+        model = _with_standard_roundings(model if version >= OLDEST_OPSET else _converted(model, version))
     except _ONNX_ERRORS as error:
         raise InputError(
             f"onnx cannot convert the model from opset {version} ({' '.join(str(error).split())}); "
             f"export it with opset {OLDEST_OPSET} or later, and without local functions"
         ) from None
+    expand_contrib(model.graph, opsets_of(model)[""])
+    return model
 
 
 def opsets_of(model: onnx.ModelProto) -> dict[str, int]:
