@@ -299,7 +299,12 @@ def test_from_onnx_says_that_the_mask_is_the_callers_to_make(tmp_path):
     assert {name: each.dtype for name, each in placeholders.items()} == {"x": ng.int32, "m.seen": ng.uint8}
 
 
-BUILT = {"encoder": encoder, "patches": image_patches, "band": FUSED["band"][0], "bias": UNFUSED["padding, then bias"]}
+BUILT = {
+    "encoder": encoder,
+    "patches": image_patches,
+    "additive": FUSED["additive input"][0],
+    "bias": UNFUSED["padding, then bias"],
+}
 
 
 @pytest.mark.parametrize("name", BUILT)

@@ -95,6 +95,8 @@ def _check_values(array: np.ndarray, port: Value) -> None:
         with np.errstate(all="ignore"):
             cast = part.astype(dtype, copy=False)
         unheld = ~np.isfinite(cast) if dtype.kind == "f" else cast != part
+        if dtype.kind == "f" and "mask" in port.name.lower():  # an additive attention mask hides a key with -inf
+            unheld &= ~np.isneginf(part)
         if unheld.any():
             where = tuple(np.argwhere(unheld)[0])
             what = f"{part[where]:g}, which its type, {dtype}, cannot hold; give data of that type"
