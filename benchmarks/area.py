@@ -93,11 +93,18 @@ def residual() -> Design:
     return [ng.scaled_add(y, x, 181, 91, 8, dtype=ng.int8, par=2)], {"multipliers": 14, "maxi_datawidth": 32}
 
 
+def attention() -> Design:
+    x = ng.ragged(ng.placeholder(ng.int8, (96, 48)), ng.placeholder(ng.int32, (4,)), 40)
+    heads = ng.reshape(_dense(x, 48, ng.int8, rshift_out=9), (96, 3, 16))
+    attended = ng.reshape(ng.scaled_dot_product_attention(heads, heads, heads, scale=1e-3), x.shape)
+    return [ng.rms_norm(attended, ng.variable(ng.int8, (48,)))], {"multipliers": 32, "maxi_datawidth": 32}
+
+
 DESIGNS: dict[str, Callable[[], Design]] = {
     each.__name__: each
     for each in (
         *(onnx_digits, tables, elementwise, reductions, depthwise),
-        *(packed, dense_int16, dense_int32, int4_weights, residual),
+        *(packed, dense_int16, dense_int32, int4_weights, residual, attention),
     )
 }
 

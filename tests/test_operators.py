@@ -3,12 +3,13 @@
 import pytest
 from draws import Draw
 from operator_cases import CASES
+from real_cases import REAL_CASES
 
 import nngen_like as ng
 
 CALLS_IN_EVAL = 100
 CALLS_IN_A_DESIGN = 4
-NO_OPERATORS = {"eval", "is_elementwise_operator", "leaky_relu_base", "placeholder", "variable", "constant"}
+NO_OPERATORS = {"eval", "is_elementwise_operator", "leaky_relu_base", "placeholder", "variable", "constant", "ragged"}
 ON_REALS = {"real_function"}  # it has no integer meaning until it is quantized
 
 
@@ -17,7 +18,7 @@ def is_varied(expected):
 
 
 def test_every_exported_operator_has_a_row():
-    assert CASES.keys() == set(ng.operators.__all__) - NO_OPERATORS - ON_REALS
+    assert CASES.keys() | REAL_CASES.keys() == set(ng.operators.__all__) - NO_OPERATORS - ON_REALS
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -8,6 +8,7 @@ from composite_cases import COMPOSITE_CASES
 from draws import Draw
 from elementwise_cases import FILLED
 from operator_cases import CASES
+from real_cases import REAL_CASES
 
 import nngen_like as ng
 from nngen_like import verify
@@ -56,6 +57,10 @@ EXAMPLES = {
         [0, 12, 85, 112, 148, 1063, 31064],
     ),
     "extern takes func last": (lambda: verify.extern([ROWS], 1, None, None, None, [ng.int8], np.square), [1, 4, 9, 16]),
+    "softmax": (lambda: verify.softmax([3, 3, -99, 3, 3], dtype=ng.uint8, x_dtype=ng.int8), [64, 64, 0, 64, 64]),
+    "layer_norm": (lambda: verify.layer_norm([7, 9], 100, 1, x_dtype=ng.int8), [-99, 101]),
+    "rms_norm": (lambda: verify.rms_norm([-7, 7], [10, 20]), [-10, 20]),
+    "gelu": (lambda: verify.gelu([-100, 100, 300], features_scale_factor=100), [-16, 84, 300]),
     "full_imm": (lambda: verify.full_imm((2,), 2**40), [2**40] * 2),
     "ones_imm_like": (lambda: verify.ones_imm_like(ROWS), [1] * 4),
 }
@@ -71,7 +76,7 @@ def test_worked_examples(case):
 
 def test_every_computed_operator_is_there():
     left_out = {name for name in FILLED if "_imm" not in name} | COMPOSITE_CASES.keys()
-    assert {name for name in verify.__all__ if callable(getattr(verify, name))} == CASES.keys() - left_out
+    assert {name for name in verify.__all__ if callable(getattr(verify, name))} == {*CASES, *REAL_CASES} - left_out
 
 
 @pytest.mark.parametrize("name", sorted(CASES.keys() - OWN_ARGUMENTS - COMPOSITE_CASES.keys()))

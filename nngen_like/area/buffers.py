@@ -52,4 +52,6 @@ def _weight_packer(family: Family, buffer: Buffer, array: Array) -> Cells:
     word, chunk = array.inputs * buffer.element_bits, buffer.lanes * buffer.element_bits
     state = array.outputs + 2 * index_bits(array.inputs) + index_bits(buffer.capacity)
     placing = family.shifter(index_bits(array.inputs), (word + chunk) / 2) + family.multiplexer(2, 2 * word)
+    if array.transposed_lanes:
+        placing += (registers(word) + family.multiplexer(2, word)) * array.outputs
     return placing + registers(2 * word + state + array.outputs) + family.gates(state)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ..bits import index_bits
+from ..bits import index_bits, next_power_of_two
 from ..errors import InputError
-from ..scheduler.plan import Plan
+from ..scheduler.plan import Lengths, Plan, Program
+from ..scheduler.ragged import run_time_fields
 from .buffers import buffer_named, load_cells
 from .cells import Cells, registers, total
 from .dot_unit import array_cells, feed_cells, requantizer_cells
 from .families import FAMILIES, Family
 from .memories import ram
+from .pipelines import pipeline
 from .programs import loop_cells, program_cells, varies
 from .vector_unit import chain_cells, vector_cells
 
@@ -68,7 +70,16 @@ def _parts(family: Family, plan: Plan) -> dict[str, Cells]:
     for name, program in plan.programs.items():
         datapath, address_bits = units[name]
         parts[name] = datapath + program_cells(family, program) + loop_cells(family, program, address_bits)
+        if plan.lengths and program.has_guards:
+            parts[name] += _length_cells(family, plan, plan.lengths, program)
     return parts
+
+
+def _length_cells(family: Family, plan: Plan, limits: Lengths, program: Program) -> Cells:
+    """A table of the lengths, the formulas that use it, and the adders that count skipped commands."""
+    cutting = pipeline(family, tuple(run_time_fields(program, limits, plan.vector).values()))
+    table = ram(family, next_power_of_two(limits.sequences + 1), 2 * limits.tokens.bit_length())
+    return cutting.times(1) + table + family.accumulator(program.commands.bit_length()) * 2
 
 
 def _register_file(family: Family, plan: Plan) -> Cells:

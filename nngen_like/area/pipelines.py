@@ -15,6 +15,7 @@ from .memories import ram, rom, varying_bits
 from .multipliers import multiplier
 
 _LOW_BITS_FROM_LOW_BITS = "add", "subtract", "multiply", "wrap", "within"
+_FOR_ALL_LANES = "setting_", "shared_", "pass_number"
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,11 @@ class PipelineCells:
 
 
 @functools.lru_cache(maxsize=256)
-def pipeline(family: Family, formula: Expr, result_bits: int | None = None, table_depth: int = 0) -> PipelineCells:
-    stages = assign_stages([formula])
-    read_bits, last_read = _demands(stages, result_bits or width_of(formula))
+def pipeline(
+    family: Family, formula: Expr | tuple[Expr, ...], result_bits: int | None = None, table_depth: int = 0
+) -> PipelineCells:
+    stages = assign_stages(formula if isinstance(formula, tuple) else [formula])
+    read_bits, last_read = _demands(stages, result_bits)
     own: set[Expr] = set()
     lane, shared = Cells(), Cells()
     ports: dict[str, int] = {}
@@ -48,7 +51,7 @@ def pipeline(family: Family, formula: Expr, result_bits: int | None = None, tabl
             cells += family.delay(bits, max(last_read[node] - stage - in_dsp, 0))
         if node.kind == "port":
             ports[node.detail] = max(bits, ports.get(node.detail, 0))
-        if (node.kind == "port" and not node.detail.startswith("setting_")) or not own.isdisjoint(node.args):
+        if (node.kind == "port" and not node.detail.startswith(_FOR_ALL_LANES)) or not own.isdisjoint(node.args):
             own.add(node)
             lane += cells
         else:
@@ -61,11 +64,10 @@ def _is_repeated_wiring(node: Expr) -> bool:
     return is_wiring(node) and bool(node.args) and width_of(node) >= width_of(node.args[0])
 
 
-def _demands(stages: Stages, result_bits: int) -> tuple[dict[Expr, int], dict[Expr, int]]:
+def _demands(stages: Stages, result_bits: int | None) -> tuple[dict[Expr, int], dict[Expr, int]]:
     """How many of each node's low bits are read, and the last stage that reads them."""
-    (root,) = stages.roots
-    read_bits = defaultdict(int, {root: min(result_bits, width_of(root))})
-    last_read = defaultdict(int, {root: stages.latency})
+    read_bits = defaultdict(int, {root: min(result_bits or width_of(root), width_of(root)) for root in stages.roots})
+    last_read = defaultdict(int, dict.fromkeys(stages.roots, stages.latency))
     for node in reversed(stages.stage):
         reads_at = last_read[node] if _is_repeated_wiring(node) else stages.stage[node] - own_latency(node)
         for index, arg in enumerate(node.args):

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from ..bits import index_bits, next_power_of_two
-from ..scheduler.plan import Plan, VectorUnit
+from ..scheduler.plan import Plan, RowValues, VectorUnit
 from .buffers import buffer_cells, buffer_named
-from .cells import Cells, registers
+from .cells import Cells, registers, total
 from .families import Family
 from .memories import ram
 from .pipelines import PipelineCells, pipeline
 from .programs import varies
 
 _OPERAND_LATENCY = 5
+_PASS_FLAGS = 24  # a row's address and a hand-over's travel beside the chain
 _QUEUE_SLACK = 21  # results that the queue holds beyond those in the chain
 
 
@@ -30,18 +31,31 @@ def vector_cells(family: Family, plan: Plan) -> Cells:
     if varies(plan, "vector", "splat"):
         cells += family.multiplexer(2, bits - stage.element_bits)
     cells += family.delay(chain.bits_of("setting_"), _OPERAND_LATENCY)
+    cells += _row_values(family, vector, vector.rows, bits, chain.latency) if vector.rows else Cells()
     return cells + _window(family, vector, stage.element_bits) + _packer(family, plan, chain.latency)
 
 
 def _live_lanes(vector: VectorUnit) -> int:
     """Where results are wider than operands, the packer leaves the upper lanes unread."""
-    return max(format.lanes for format in vector.formats)
+    return vector.lanes if vector.rows else max(format.lanes for format in vector.formats)
 
 
 def _chain(family: Family, plan: Plan) -> PipelineCells:
     stored_bits = max(format.dtype.stored_width for format in plan.vector.formats)
+    stored_bits = max(stored_bits, plan.vector.rows.bits if plan.vector.rows else 0)
     table_depth = next((next_power_of_two(each.capacity) for each in plan.buffers if each.name == "table"), 0)
     return pipeline(family, plan.vector.chain, stored_bits, table_depth)
+
+
+def _row_values(family: Family, vector: VectorUnit, rows: RowValues, vector_bits: int, chain_latency: int) -> Cells:
+    if not rows.shared:
+        return Cells()
+    shared = pipeline(family, rows.shared)
+    stored = total(ram(family, rows.capacity, bits) for name, bits in shared.ports if name.startswith("row_"))
+    trees = (_joining(family, rows.bits) + registers(rows.bits)) * (len(rows.combines) * vector.lanes)
+    waiting = family.delay(vector_bits, max(shared.latency + 1 - _OPERAND_LATENCY, 0))
+    flags = family.delay(_PASS_FLAGS, shared.latency + chain_latency) + registers(shared.latency + chain_latency) * 3
+    return shared.times(1) + stored + trees + waiting + flags
 
 
 def _window(family: Family, vector: VectorUnit, element_bits: int) -> Cells:

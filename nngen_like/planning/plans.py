@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ..config import parse_config
 from ..errors import InputError
 from ..files import with_tuples, write_whole
 from ..generate import to_verilog
+from ..operators.first_axis import ragged_part
+from ..operators.graph import fed_value, walk
 from ..operators.graph_json import nodes_from_json
 from ..operators.tensor import Tensor
+from ..scheduler import schedule
 from ..scheduler.plan import Activity, JobReport
 from ..summary import table
 
@@ -60,6 +66,18 @@ class Plan:
             return [tensors[number] for number in self.graph["outputs"]]
         except (LookupError, TypeError, AttributeError) as error:
             raise InputError(f"the plan's graph is damaged ({error!r}); make the plan again") from None
+
+    def for_lengths(self, lengths: Sequence[int]) -> Plan:
+        """The same design, with the cycles, products and traffic of a ragged batch of these lengths."""
+        outputs = self.outputs()
+        if (ragged := ragged_part(walk(outputs))) is None:
+            raise InputError("the plan's graph has no ng.ragged tensor, so no lengths change its cycles")
+        given, port = np.asarray(lengths), ragged.source.lengths
+        if given.ndim != 1 or len(given) > port.length:
+            raise InputError(f"the plan takes a list of up to {port.length} lengths, not {lengths!r}")
+        (checked,) = ragged.source.checked_lengths(fed_value(port, np.pad(given, (0, port.length - len(given)))))
+        scheduled, _ = schedule(outputs, parse_config(self.config), checked.tolist())
+        return replace(self, layers=scheduled.jobs, timeline=scheduled.timeline)
 
     def to_verilog(self, name: str, filename: str | PathLike[str] | None = None) -> str:
         """The design's Verilog. It needs neither the original graph nor its weights."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..area import estimate
 from ..config import parse_config
+from ..operators.attention import scaled_dot_product_attention
 from ..operators.convolution import conv2d
 from ..operators.graph import walk
 from ..operators.tensor import Tensor
@@ -43,7 +44,8 @@ class Engine(NamedTuple):
 
 
 def dot_layers(outputs: Sequence[Tensor]) -> list[conv2d]:
-    return [tensor for tensor in walk(outputs) if isinstance(tensor, conv2d)]
+    tensors = (t.products() if isinstance(t, scaled_dot_product_attention) else (t,) for t in walk(outputs))
+    return [layer for each in tensors for layer in each if isinstance(layer, conv2d)]
 
 
 class RoughModel:
