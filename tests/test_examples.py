@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -40,6 +42,20 @@ def test_extern(tmp_path):
     assert [sum(map(bool, row)) for row in from_host] == [4, 4]
     assert from_rtl == from_eval
     assert len(set(from_rtl[0] + from_rtl[1])) > 6, "the shifts should leave the scores neither zero nor saturated"
+
+
+@pytest.mark.long
+def test_minilm(tmp_path):
+    for package in "huggingface_hub", "tokenizers":
+        pytest.importorskip(package)
+    texts = [(ROOT / f"examples/minilm/{name}.txt").read_text("utf-8").splitlines() for name in ("calibration", "test")]
+    assert set(texts[0]).isdisjoint(texts[1])
+    done = subprocess.run(
+        [sys.executable, ROOT / "examples/minilm/encode.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr  # not run_script, as the model hub may warn
+    assert float(re.search(r"mean cosine ([\d.]+),", done.stdout)[1]) >= 0.99
+    assert float(re.search(r"RTL's embedding has a cosine of ([\d.]+)", done.stdout)[1]) >= 0.99
 
 
 def test_readme(tmp_path):

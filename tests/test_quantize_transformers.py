@@ -156,11 +156,15 @@ def with_zero_points(make, dtype, samples):
     return one_by_one(run, samples)
 
 
-def in_place(make, dtype, samples):
+def quantized_in_place(make, dtype, samples):
     result, _ = graph(make, dtype)
     generators = {key: lambda *_, key=key: samples[key] * FACTORS[key] for key in samples}
     ng.quantize([result], {"x": 32, "y": 16}, input_generators=generators, num_samples=COUNT)
-    integers = {key: value * FACTORS[key] for key, value in samples.items()}
+    return result, {key: value * FACTORS[key] for key, value in samples.items()}
+
+
+def in_place(make, dtype, samples):
+    result, integers = quantized_in_place(make, dtype, samples)
     return one_by_one(lambda sample: ng.eval([result], **sample)[0] / result.scale_factor, integers)
 
 
@@ -202,6 +206,13 @@ def test_a_norm_whose_weights_are_narrower_than_its_result(run):
         return ng.layer_norm(x, stored(ng.int8, GAINS), stored(ng.int8, OFFSETS))
 
     assert snr_db(layer_norm(reals()["x"]) * GAINS + OFFSETS, run(make, ng.int16, reals())) > 42
+
+
+@pytest.mark.parametrize("name", ["softmax, stored mask", "affine layer_norm", "masked attention", "batched matmul"])
+def test_the_hardware_runs_it(name):
+    result, integers = quantized_in_place(CASES[name][0], ng.int8, reals())
+    run = ng.simulate(result, {t: integers[t.name][4:5] for t in walk([result.current]) if t.name in integers})
+    assert snr_db(CASES[name][1](**reals())[4:5], run.outputs[0] / result.scale_factor) > 30
 
 
 def test_an_epsilon_beyond_the_inputs_range():

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..dtypes import DType
-from ..operators import conv2d, placeholder
+from ..operators import conv2d, placeholder, scaled_dot_product_attention
 from ..operators.batches import batches
 from ..operators.graph import evaluate
 from ..operators.prequantized import regrid, stepped_variable
@@ -22,6 +22,8 @@ from .rules import data_of
 
 # The figures steady long before the ranges do, so a large model is measured on few samples.
 _MOST_SAMPLES, _FEWEST_SAMPLES, _MACS_TO_SPEND = 32, 4, 8e9
+
+_SHORT_NAMES: dict[type, str] = {placeholder: "input", scaled_dot_product_attention: "attention"}
 
 EXACT_DB = 120.0  # beyond this, the error is float32's
 
@@ -75,7 +77,7 @@ def _layer_error(layer: Tensor, is_kept: bool, signal: float, *noises: float) ->
     weight_type = layer.filter.dtype if has_weights(layer) else None
     is_kept = is_kept or (isinstance(layer, conv2d) and isinstance(layer.filter, stepped_variable))
     running, own, result = (_decibels(signal, noise) for noise in noises)
-    kind = "input" if isinstance(layer, placeholder) else type(layer).__name__
+    kind = _SHORT_NAMES.get(type(layer), type(layer).__name__)
     return LayerError(layer.name, kind, layer.shape, layer.dtype, weight_type, running, own, result, is_kept)
 
 
