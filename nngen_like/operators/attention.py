@@ -200,7 +200,7 @@ class scaled_dot_product_attention(Operator):
         v = placeholder(self.v.dtype, (sizes.value_size, sizes.keys))
         sums = Product(weights, v, self.out_scale, self.out_shamt, self.weight_type.width - _SPARE_BITS, sum_type)
         for product in scores, sums:
-            product.par_ich, product.par_och = self.par_ich, self.par_och
+            product.name, product.par_ich, product.par_och = self.name, self.par_ich, self.par_och
         return scores, sums
 
     def weights(self, scores: Expr, keep: Expr, term: Term, keys: int) -> tuple[Expr, Expr]:

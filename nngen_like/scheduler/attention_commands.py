@@ -16,6 +16,8 @@ from .ragged import Guard
 from .transfers import Destination, Transfers
 from .vector_commands import VectorCommands, Walk
 
+_COARSER = 4
+
 
 @dataclass
 class _Tile:
@@ -53,17 +55,20 @@ class AttentionCommands:
                       tile_sizes(self._job, len(queries), self._geometry))
                 for head, queries in itertools.product(range(sizes.heads), pieces(range(sizes.queries), rows))
             ]  # fmt: skip
-            with self._only_if_longer(sequence, 0):
+            with self._only_if_longer(sequence, 0, rows):
                 # Tiles are staggered, so that the array works on one while the vector unit works on the other.
                 for earlier, tile in itertools.pairwise([None, *tiles, None]):
                     steps = (self._score, tile), (self._sum, earlier), (self._weigh, tile), (self._divide, earlier)
                     for step, each in steps:
                         if each is not None:
-                            with self._only_if_longer(sequence, each.queries.start):
+                            with self._only_if_longer(sequence, each.queries.start, rows):
                                 step(each)
 
-    def _only_if_longer(self, sequence: int, tokens: int) -> AbstractContextManager[None]:
-        return self._transfers.only_if(Guard(sequence, tokens) if self._operator.ragged else None)
+    def _only_if_longer(self, sequence: int, tokens: int, step: int) -> AbstractContextManager[None]:
+        """Guards `step` tokens apart stand behind a few coarse ones, so that a short sequence skips them at once."""
+        coarse = itertools.takewhile(lambda n: n <= tokens, (step * _COARSER**power for power in itertools.count(1)))
+        needs = *(n for n in coarse if self._sizes.keys - n > _COARSER * step), tokens
+        return self._transfers.only_if(*(Guard(sequence, n) for n in needs if self._operator.ragged))
 
     def _clipped(self, tokens: range) -> range | None:
         return tokens if self._operator.ragged else None
@@ -88,7 +93,7 @@ class AttentionCommands:
         to = Destination(dot.input, queries, operator.in_own_order(0, size, 0, 1))
         self._transfers.load(self._job.sources[operator.q], self._box(tile, operator.q, tile.queries), to)
         for keys in pieces(range(tile.keys), outputs):
-            with self._only_if_longer(tile.sequence, keys.start):
+            with self._only_if_longer(tile.sequence, keys.start, outputs):
                 box = self._box(tile, operator.k, range(self._sizes.keys)[keys.start :][:outputs])
                 weights = dot.stage_rows(self._job.products[0], self._stored(operator.k), box)
                 hidden = max(keys.start - tile.queries.start, 0) * operator.causal  # from these queries

@@ -116,7 +116,7 @@ def _emit(
     def in_use(boxes: Iterable[Box]) -> Iterator[Box]:
         """Each tile of a ragged job stands behind a guard."""
         for box in boxes:
-            with transfers.only_if(Guard(transfers.whole_batch, box[0].start) if job.result.ragged else None):
+            with transfers.only_if(*[Guard(transfers.whole_batch, box[0].start)] * job.result.ragged):
                 yield box
 
     if job.convolution and dot:

@@ -69,7 +69,7 @@ class Program:
 
     @property
     def value_bits(self) -> int:
-        largest = max(word.value for word in self.instructions if word.field is None)
+        largest = max((word.value for word in self.instructions if word.field is None), default=0)
         return max([unsigned_bits(largest), *(field.bits for field in self.fields)])
 
 

@@ -64,10 +64,10 @@ class Transfers:
         return self.buffers[name]
 
     @contextmanager
-    def only_if(self, guard: Guard | None) -> Iterator[None]:
-        """Within it, the first axis of a ragged tensor counts from the start of the guard's sequence."""
+    def only_if(self, *guards: Guard) -> Iterator[None]:
+        """Within it, the first axis of a ragged tensor counts from the start of the guards' sequence."""
         outside = self.guards
-        self.guards += (guard,) if guard and not implies(outside, (guard,)) else ()
+        self.guards += tuple(guard for guard in dict.fromkeys(guards) if not implies(outside, (guard,)))
         yield
         self.guards = outside
 
