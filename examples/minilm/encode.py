@@ -16,7 +16,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Padding, Tokenizer, Truncation
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
-LONGEST = 32  # tokens; a shorter sentence costs only its own
+LONGEST = 32  # tokens; the hardware computes only those that a sentence has
 RESULT = "last_hidden_state"
 Arrays = dict[str, np.ndarray]
 
