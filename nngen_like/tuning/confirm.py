@@ -13,11 +13,14 @@ import numpy as np
 from tqdm import tqdm
 
 from ..errors import InputError, SimulationError
+from ..operators.first_axis import ragged_part
 from ..operators.graph import walk
 from ..operators.storage import Storage, placeholder
 from ..operators.tensor import Tensor
 from ..planning import Plan
 from ..planning.cache import cached
+from ..scheduler.plan import Lengths
+from ..scheduler.ragged import fullest
 from ..simulation import simulate
 from ..synthesis import synthesize
 from .processes import FreshProcesses
@@ -62,6 +65,9 @@ def _simulated_cycles(plan: Plan, weights: Mapping[int, np.ndarray], simulator: 
             feeds[tensor] = rng.integers(max(tensor.dtype.low, -128), min(tensor.dtype.high, 255) + 1, tensor.shape)
         elif isinstance(tensor, Storage):
             feeds[tensor] = weights.get(place, np.zeros(tensor.shape, np.int64))
+    if part := ragged_part(walk(outputs)):  # the batch that the prediction is for
+        source = part.source
+        feeds[source.lengths] = np.array(fullest(Lengths(source.lengths.length, source.longest, source.shape[0])))
     latency = plan.config["memory_latency"]
     return simulate(outputs, feeds, config=plan.config, simulator=simulator, latency=latency).cycles
 
