@@ -56,7 +56,7 @@ REFUSALS = {
     "kernel over the image": (lambda: layer(None, (2, 5, 5, 3), padding="VALID"), "'layer'", "add padding"),
     "image of three axes": (lambda: ng.max_pool(tensor(shape=(4, 4, 3)), TWO, TWO), "'image'", "four axes"),
     "matmul sizes differ": (lambda: ng.matmul(tensor("a", (2, 3)), tensor("b", (4, 3))), "'a'", "'b'", "transposed_b"),
-    "matmul of an image": (lambda: ng.matmul(tensor(), tensor("b", (3, 3))), "'image'", "reshape"),
+    "matmul of five axes": (lambda: ng.matmul(tensor("a", (1, 2, 2, 2, 3)), tensor("b", (3, 3))), "'a'", "reshape"),
     "no broadcast": (lambda: ng.add(tensor("a", (2, 3)), tensor("b", (2, 4))), "'a' (2, 3)", "'b' (2, 4)", "reshape"),
     "reshape loses elements": (lambda: ng.reshape(tensor(), (5, -1)), "'image'", "48 elements"),
     "concat shapes differ": (lambda: ng.concat([tensor(), tensor("b", (1, 5, 4, 3))], 3), "'b'", "axis 3 only"),

@@ -58,7 +58,9 @@ def test_one_design_serves_any_lengths_in_the_cycles_that_its_plan_predicts():
             cycles.append(run_on(host, lengths))
             predicted = plan.for_lengths(lengths)
             assert predicted.cycles == pytest.approx(cycles[-1], rel=0.1, abs=40)
-            assert host.read(Register.BYTES_WRITTEN) == predicted.bytes_written == len(plan.layers) * WIDTH * sum(lengths)
+            assert (
+                host.read(Register.BYTES_WRITTEN) == predicted.bytes_written == len(plan.layers) * WIDTH * sum(lengths)
+            )
             assert host.read(Register.BYTES_READ) == predicted.bytes_read
             assert host.read(Register.ERROR) == 0
         assert cycles[2] < cycles[3] / 2 and cycles[0] < cycles[3] / 15
