@@ -116,7 +116,8 @@ def _emit(
     def in_use(boxes: Iterable[Box]) -> Iterator[Box]:
         """Each tile of a ragged job stands behind a guard."""
         for box in boxes:
-            with transfers.only_if(*[Guard(transfers.whole_batch, box[0].start)] * job.result.ragged):
+            guards = [Guard(transfers.whole_batch, box[0].start)] if job.result.ragged else []
+            with transfers.only_if(*guards):
                 yield box
 
     if job.convolution and dot:
