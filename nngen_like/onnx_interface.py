@@ -168,6 +168,6 @@ def _by_name(tensors: Iterable[Tensor]) -> Named:
     """A weight that two layers share is stored twice, so a name can repeat."""
     named = Named()
     for tensor in tensors:
-        name = tensor.name or type(tensor).__name__
+        name = tensor.name or tensor.kind_name
         named[f"{name}.{len(named)}" if name in named or tensor.name is None else name] = tensor
     return named

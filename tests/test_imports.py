@@ -33,9 +33,10 @@ SHARED = {
 
 MAY_IMPORT = {
     "operators": set(),
+    "kernels": {"operators"},
     "host": {"onnx"},
-    "onnx_import": {"operators", "host", "onnx"},
-    "quantize": {"operators"},
+    "onnx_import": {"operators", "kernels", "host", "onnx"},
+    "quantize": {"operators", "kernels"},
     "scheduler": {"operators"},
     "verilog": {"scheduler", "veriloggen", "pyverilog"},
     "area": {"scheduler"},

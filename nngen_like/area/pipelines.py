@@ -14,7 +14,7 @@ from .families import Family
 from .memories import ram, rom, varying_bits
 from .multipliers import multiplier
 
-_LOW_BITS_FROM_LOW_BITS = "add", "subtract", "multiply", "wrap", "within"
+_LOW_BITS_FROM_LOW_BITS = "add", "subtract", "multiply", "wrap", "within", "and", "or", "xor"
 _FOR_ALL_LANES = "setting_", "shared_", "pass_number"
 
 
@@ -93,6 +93,8 @@ def _logic(family: Family, node: Expr, bits: int, table_depth: int) -> Cells:
     match node.kind:
         case "add" | "subtract":
             return family.adder(_overlap(a, b, bits) if family.adders_can_choose else bits)
+        case "and" | "or" | "xor":
+            return family.gates(0 if by_constant else bits)
         case "multiply":
             return _product(family, a, b, bits)
         case "less" | "equal":

@@ -2,10 +2,12 @@
 
 from .evaluate import evaluate, evaluate_on
 from .expression import (
+    BITWISE,
     Expr,
     absolute,
     across,
     balanced,
+    bitwise,
     clamp,
     constant,
     divide,
@@ -17,6 +19,7 @@ from .expression import (
     minimum,
     nodes,
     port,
+    rebuilt,
     rewrite,
     where,
     wrap,
@@ -24,10 +27,12 @@ from .expression import (
 from .rounding import divide_rounding, divide_truncating, move_point, shift_away, shift_left, shift_up
 
 __all__ = [
+    "BITWISE",
     "Expr",
     "absolute",
     "across",
     "balanced",
+    "bitwise",
     "clamp",
     "constant",
     "divide",
@@ -44,6 +49,7 @@ __all__ = [
     "move_point",
     "nodes",
     "port",
+    "rebuilt",
     "rewrite",
     "shift_away",
     "shift_left",

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..bits import signed_bits
-from .expression import Expr, nodes, port
+from .expression import BITWISE, Expr, nodes, port
 
 
 def _shift_right(node: Expr, x: np.ndarray, count: np.ndarray) -> np.ndarray:
@@ -48,6 +48,7 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     "divide": lambda node, a, b: np.where(b == 0, 0, a // np.maximum(b, 1)),
     "lookup": _lookup,
     "across": _across,
+    **dict.fromkeys(BITWISE, lambda node, a, b: BITWISE[node.kind](a, b)),
 }
 
 

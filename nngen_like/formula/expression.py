@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -130,6 +131,19 @@ def absolute(x: Expr) -> Expr:
     return _node("absolute", (x,), 0, max(-x.low, x.high))
 
 
+BITWISE = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
+
+
+def bitwise(kind: str, a: Expr, b: Expr) -> Expr:
+    """In two's complement."""
+    if a.is_constant and b.is_constant:
+        return constant(BITWISE[kind](a.low, b.low))
+    if kind == "and" and (highs := [x.high for x in (a, b) if x.low >= 0]):
+        return _node(kind, (a, b), 0, min(highs))
+    holding = DType(signed_bits(min(a.low, b.low), max(a.high, b.high)))
+    return _node(kind, (a, b), holding.low if min(a.low, b.low) < 0 else 0, holding.high)
+
+
 def wrap(x: Expr, dtype: DType | None) -> Expr:
     """The low bits of x, read as `dtype`. No type means no wrapping."""
     if dtype is None or (dtype.low <= x.low and x.high <= dtype.high):
@@ -198,7 +212,13 @@ _BUILDERS: dict[str, Callable[..., Expr]] = {
     "fetch": fetch,
     "within": known_within,
     "across": across,
+    **{kind: functools.partial(bitwise, kind) for kind in BITWISE},
 }
+
+
+def rebuilt(kind: str, args: Sequence[Expr], detail: Any) -> Expr:
+    """A node of this kind, on other arguments."""
+    return _BUILDERS[kind](*args, *([] if detail is None else [detail]))
 
 
 def nodes(*roots: Expr) -> list[Expr]:
@@ -222,6 +242,5 @@ def rewrite(
     for node in nodes(root):
         if node in new:
             continue
-        details = [] if node.detail is None else [node.detail]
-        new[node] = change(_BUILDERS[node.kind](*(new[arg] for arg in node.args), *details) if node.args else node)
+        new[node] = change(rebuilt(node.kind, [new[arg] for arg in node.args], node.detail) if node.args else node)
     return new[root]

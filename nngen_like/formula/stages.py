@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..bits import signed_bits, unsigned_bits
-from .expression import Expr, constant, known_within, nodes, rewrite
+from .expression import BITWISE, Expr, constant, known_within, nodes, rewrite
 
 # Logic depth in one stage, and what each kind of node takes of it. An adder's carry chain fills most of a stage.
 _STAGE_DEPTH = 4
 _DEPTHS = {"select": 1, "equal": 1, "less": 3, "add": 3, "subtract": 3, "shift_left": 3, "shift_right": 3}
+_DEPTHS |= dict.fromkeys(BITWISE, 1)
 _MOST_ADDERS_FOR_A_CONSTANT = 2
 
 

@@ -6,13 +6,15 @@ from ..dtypes import DType, uint1
 from .comparison import greater, less, where
 from .rearranging import checked_input
 from .scaled import scaled_multiply
-from .tensor import Tensor
+from .tensor import Tensor, first_traced
 
 
 def maximum(
     x: Tensor | int, y: Tensor | int, dtype: DType | None = None, name: str | None = None, par: int = 1
 ) -> Tensor:
     """The larger of x and y."""
+    if (traced := first_traced(x, y)) is not None:
+        return traced.call(maximum, (x, y, dtype), {})
     return _choice(greater(x, y, uint1, par=par), x, y, dtype, name)
 
 
@@ -20,6 +22,8 @@ def minimum(
     x: Tensor | int, y: Tensor | int, dtype: DType | None = None, name: str | None = None, par: int = 1
 ) -> Tensor:
     """The smaller of x and y."""
+    if (traced := first_traced(x, y)) is not None:
+        return traced.call(minimum, (x, y, dtype), {})
     return _choice(less(x, y, uint1, par=par), x, y, dtype, name)
 
 

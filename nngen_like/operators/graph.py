@@ -53,7 +53,7 @@ def labels(tensors: Sequence[Tensor]) -> dict[Tensor, str]:
     taken: set[str] = set()
     names = {}
     for index, tensor in enumerate(tensors):
-        name = tensor.name or f"{type(tensor).__name__}_{index}"
+        name = tensor.name or f"{tensor.kind_name}_{index}"
         while name in taken and isinstance(tensor, Operator):
             name = f"{name}_{index}"
         names[tensor] = name

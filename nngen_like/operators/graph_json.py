@@ -12,12 +12,13 @@ from .. import operators
 from ..dtypes import DType
 from .convolution import conv2d
 from .graph import labels
+from .kernel_call import KernelCall
 from .storage import Storage, parameter, placeholder, variable
 from .tensor import Operator, Tensor
 
 # A file can name only these classes, so opening it runs no code of its choosing.
 _CLASSES = {name: kind for name in operators.__all__ if isinstance(kind := getattr(operators, name), type)}
-_CLASSES["parameter"] = parameter
+_CLASSES |= {"parameter": parameter, "KernelCall": KernelCall}
 _SETTINGS = {"output_chainable": True, "requested_alignment": 1, "scale_factor": 1.0, "rank": None}
 _SETTINGS |= dict.fromkeys(("cshamt_mul", "cshamt_sum", "cshamt_out"))
 """What can change after construction, and shapes the hardware. Each with its usual value."""

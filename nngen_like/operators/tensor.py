@@ -5,10 +5,11 @@ from __future__ import annotations
 import inspect
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, ClassVar, Generic, TypeVar
+from types import MethodType
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -55,6 +56,17 @@ class Stretches:
         return np.array(self.numbers, object).repeat(self.sizes).reshape(-1, *(1,) * self.later_axes)
 
 
+class Traced:
+    """A value within a user's kernel. The library's calls pass themselves to it, and add no node to the graph."""
+
+    def call(self, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+def first_traced(*values: Any) -> Traced | None:
+    return next((value for value in values if isinstance(value, Traced)), None)
+
+
 _Value = TypeVar("_Value")
 
 
@@ -74,6 +86,7 @@ class _Forwarded(Generic[_Value]):
 class Tensor:
     """A node of the graph. Constructor arguments are kept as attributes of the same names."""
 
+    __signature__: ClassVar[inspect.Signature]
     shape: Shape
     dtype: DType
     is_typed = True  # False where the dtype is only the default, which then widens no result
@@ -91,6 +104,15 @@ class Tensor:
     word_alignment = _Forwarded[int | None]()
     default_global_addr = _Forwarded[int]()
 
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        if (traced := first_traced(*arguments, *keywords.values())) is not None:
+            return traced.call(cls, arguments, keywords)
+        return super().__new__(cls)
+
+    def __init_subclass__(cls) -> None:
+        """Some versions of Python would show the signature of `__new__`."""
+        cls.__signature__ = inspect.signature(MethodType(cls.__init__, cls))
+
     def __init__(self, name: str | None) -> None:
         self.name = name
         self.serial: float = next(_serials)
@@ -104,12 +126,17 @@ class Tensor:
         self.word_alignment = None
         self.default_global_addr = 0
         if name is not None and not isinstance(name, str):
-            raise InputError(f"{type(self).__name__}: a name is text, not {name!r}; check the order of the arguments")
+            raise InputError(f"{self.kind_name}: a name is text, not {name!r}; check the order of the arguments")
 
     def __repr__(self) -> str:
         name = "" if self.name is None else f" {self.name!r}"
         details = f" {self.shape}" if hasattr(self, "shape") else ""
-        return f"{type(self).__name__}{name}{details}"
+        return f"{self.kind_name}{name}{details}"
+
+    @property
+    def kind_name(self) -> str:
+        """What users call it."""
+        return type(self).__name__
 
     def __add__(self, other: Tensor | int) -> Tensor:
         return _arithmetic().add(self, other)

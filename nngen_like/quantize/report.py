@@ -77,7 +77,7 @@ def _layer_error(layer: Tensor, is_kept: bool, signal: float, *noises: float) ->
     weight_type = layer.filter.dtype if has_weights(layer) else None
     is_kept = is_kept or (isinstance(layer, conv2d) and isinstance(layer.filter, stepped_variable))
     running, own, result = (_decibels(signal, noise) for noise in noises)
-    kind = _SHORT_NAMES.get(type(layer), type(layer).__name__)
+    kind = _SHORT_NAMES.get(type(layer), layer.kind_name)
     return LayerError(layer.name, kind, layer.shape, layer.dtype, weight_type, running, own, result, is_kept)
 
 

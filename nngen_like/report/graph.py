@@ -52,7 +52,7 @@ def _rows(plan: Plan) -> list[_Row]:
 
 
 def _kind(tensor: Tensor) -> str:
-    words = [type(tensor).__name__]
+    words = [tensor.kind_name]
     if isinstance(tensor, conv2d):
         filters = tensor.args[1].shape
         words += [f"{filters[1]}x{filters[2]}"] if len(filters) == 4 else []

@@ -56,7 +56,7 @@ class JobBuilder:
             gather.combine,
             tuple(operands),
             tuple(leaves),
-            self._stored(group.result, gather.space),
+            self._stored(group.result, (*gather.space[:-1], group.result.shape[-1])),
             self._convolution(group.convolution) if group.convolution else None,
             self._placed_tables(group),
         )
@@ -91,7 +91,8 @@ class JobBuilder:
         if group.convolution:
             gather = identity(group.convolution.image_shape)
             return replace(gather, result=(*map(along, range(len(group.convolution.shape) - 1)), along(3)))
-        return identity(group.result.shape)
+        *rows, length = group.result.shape  # a kernel may reduce each row to one result
+        return identity((*rows, max([length, *(operator.row_length for operator in group.chain)])))
 
     def _head_operand(self, group: Group, gather: Gather) -> Operand:
         if group.convolution:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..bits import ceil_div, next_power_of_two, signed_bits
 from ..formula import nodes
@@ -71,8 +71,10 @@ class VectorCommands:
         for number in range(1, len(job.passes) + 1):
             for part in parts:
                 self.reduce(job, kept or self._staged(job, (*rows, part)), number, row_values, part != parts[-1])
-        for part in parts:
-            self.finish(job, kept or self._staged(job, (*rows, part)), (*rows, part), row_values)
+        results = range(job.result.placement.shape[-1])  # of a row: one for each element, or only one
+        for part in parts[: len(results)]:
+            walk, part = kept or self._staged(job, (*rows, part)), results[part.start : part.stop]
+            self.finish(job, replace(walk, row=Level(len(part), walk.row.strides)), (*rows, part), row_values)
 
     def _staged(self, job: Job, loops: Box, convolve: Callable[[Box, Destination], None] | None = None) -> Walk:
         layouts = [stage_layout(job, operand, loops, self._geometry) for operand in job.operands]
@@ -126,7 +128,7 @@ class VectorCommands:
             "last_streamed": len(walk.addresses) - 1 - walk.scalars,
             "resume": int(any(span.start for span in window)),
             "suspend": int(any(span.stop < size for span, size in zip(window, job.window, strict=True))),
-            "open": int(row.stop < job.space[-1] and row.stop % word != 0),
+            "open": int(row.stop < job.result.placement.shape[-1] and row.stop % word != 0),
         }
         self._record(job, walk, lanes, fields, row_values)
         if not fields["suspend"] and not fields["open"]:

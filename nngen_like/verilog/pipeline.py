@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import veriloggen as vg
 
-from ..formula import Expr, nodes
+from ..formula import BITWISE, Expr, nodes
 from ..formula.stages import Stages, assign_stages, is_wiring, own_latency, width_of
 from ..scheduler.plan import Buffer
 from .circuit import Circuit, Library
@@ -122,6 +122,8 @@ class _Builder:
                 return a.fit(width).v + b.fit(width).v
             case "subtract":
                 return a.fit(width).v - b.fit(width).v
+            case "and" | "or" | "xor":
+                return BITWISE[node.kind](a.fit(width).v, b.fit(width).v)
             case "multiply":
                 return _product(a, b, width)
             case "less":
