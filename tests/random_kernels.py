@@ -61,6 +61,8 @@ def random_function(rng, operands, steps, reduces):
         left, right = rng.choice([count - 1, count - 1, rng.randrange(count)]), rng.randrange(count)
         program.append((step, left, right, rng.choice([None, None, rng.randint(-200, 200)])))
 
+    sums_all = rng.random() < 0.7  # or else most steps would not show in the result
+
     def function(on_arrays, table, *values):
         values = list(values)
         for step, left, right, number in program:
@@ -69,7 +71,7 @@ def random_function(rng, operands, steps, reduces):
                 values.append(table[(a & 7).astype(int)] if on_arrays else ng.lookup(a & 7, table))
             else:
                 values.append(step[on_arrays](a, b))
-        return values[-1]
+        return sum(values[operands:]) if sums_all else values[-1]
 
     return function
 
@@ -85,7 +87,7 @@ def kernel_case(seed):
         fill_storage(rng, tensors)
         function = random_function(rng, len(tensors) - 1, rng.randint(2, 8), rng.random() < 0.5)
         dtype = rng.choice([ng.int8, ng.int16, ng.int32, ng.int64, ng.uint8])
-        outputs.append(ng.kernel(function)(False, *tensors, dtype=dtype, par=rng.choice([1, 2, 4])))
+        outputs.append(ng.kernel(function)(False, *tensors, dtype=dtype, par=rng.choice([1, 2, 4, 16])))
         exact = function(True, *(tensor.value.astype(object) for tensor in tensors))
         expected.append((exact - dtype.low) % 2**dtype.width + dtype.low)
     conditions = {"stall_percent": rng.choice([0, 20, 50]), "latency": rng.choice([1, 5, 30]), "seed": seed}

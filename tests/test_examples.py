@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+KERNELS = "kernel_activation.py", "kernel_rows.py"
 
 
 def run_script(path, folder):
@@ -22,7 +23,7 @@ def test_every_example_is_run_here():
     needs_a_data_set = {"train_digits.py"}
     has_its_own_tests = {"litex_soc.py"}
     examples = {path.name for path in ROOT.glob("examples/*.py")}
-    assert examples - needs_a_data_set - has_its_own_tests == {"extern.py", "small_cnn.py"}
+    assert examples - needs_a_data_set - has_its_own_tests == {"extern.py", "small_cnn.py", *KERNELS}
 
 
 def test_small_cnn(tmp_path):
@@ -32,6 +33,12 @@ def test_small_cnn(tmp_path):
     assert len(set(from_rtl)) > 5, "the shifts should leave the scores neither zero nor saturated"
     assert re.search(r"^module small_cnn\b", (tmp_path / "build/small_cnn.v").read_text(), re.M)
     assert any((tmp_path / "build/small_cnn.bin").read_bytes())
+
+
+@pytest.mark.parametrize("example", KERNELS)
+def test_kernels(example, tmp_path):
+    printed = run_script(ROOT / "examples" / example, tmp_path)
+    assert 0.4 < float(re.search(r"at most ([\d.]+) steps from the float function", printed)[1]) <= 0.55
 
 
 def test_extern(tmp_path):

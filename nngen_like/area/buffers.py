@@ -33,7 +33,7 @@ def buffer_cells(family: Family, buffer: Buffer, read_lanes: int | None = None, 
 
 def load_cells(family: Family, plan: Plan) -> Cells:
     bus_bits, lanes = plan.config.bus_bits, max(buffer.lanes for buffer in plan.buffers)
-    chunks = {format.lanes * format.dtype.stored_width for buffer in plan.buffers for format in buffer.formats}
+    chunks = {format.bits for buffer in plan.buffers for format in buffer.formats}
     cells = registers(max([bus_bits, *chunks]) + lanes) + family.gates(_WALKER_GATES + 3 * lanes)
     cells += total(family.multiplexer(bus_bits // chunk, chunk) for chunk in chunks if chunk < bus_bits)
     address_bits = [index_bits(buffer.capacity) for buffer in plan.buffers]

@@ -75,7 +75,7 @@ def _joining(family: Family, bits: int) -> Cells:
 
 def _packer(family: Family, plan: Plan, chain_latency: int) -> Cells:
     formats = plan.vector.formats
-    word = max(plan.config.bus_bits, *(format.dtype.stored_width for format in formats))
+    word = max(plan.config.bus_bits, *(format.bits for format in formats))
     queue = ram(family, next_power_of_two(chain_latency + _QUEUE_SLACK), word, clocked=False)
     flags = family.delay(plan.vector.lanes + 2, _OPERAND_LATENCY + chain_latency) + registers(chain_latency)
     return family.multiplexer(1 + len(formats), word) + registers(word) + queue + flags

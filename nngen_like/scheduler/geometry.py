@@ -116,7 +116,19 @@ class Geometry:
 
     def lanes_of(self, job: Job) -> int:
         """Results a cycle. It is one where neighbouring results do not come from neighbouring elements."""
-        return min(self.vector_lanes, self.word(job.result.placement.dtype)) if job.keeps_neighbours else 1
+        useful = max(self.word(job.result.placement.dtype), self.lanes_asked(job))
+        return min(self.vector_lanes, useful) if job.keeps_neighbours else 1
+
+    def lanes_asked(self, job: Job) -> int:
+        """`par`, up to what fills the bus. That is over a bus word where operands take more reads than bus cycles."""
+        result, useful = job.result.placement, 1
+        if job.kind in ("map", "row"):
+            loaded = sum(math.prod(x.source.shape) * x.dtype.stored_width for x in job.operands if x.source)
+            on_bus = max(loaded / (math.prod(job.space) * result.dtype.stored_width), 1)
+            reads = sum(not operand.is_scalar for operand in job.operands) + len(job.passes)
+            useful = next_power_of_two(math.ceil(reads / on_bus))
+        word = self.word(job.operands[0].dtype if job.reduces_rows else result.dtype)
+        return min(max(getattr(operator, "par", 1) for operator in job.group.members), word * useful)
 
     def lanes_across(self, job: Job) -> int:
         """Elements of one window that are combined in a cycle."""

@@ -80,6 +80,10 @@ class Format:
     dtype: DType
     lanes: int
 
+    @property
+    def bits(self) -> int:
+        return self.lanes * self.dtype.stored_width
+
 
 @dataclass(frozen=True)
 class Buffer:

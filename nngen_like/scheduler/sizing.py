@@ -80,14 +80,12 @@ def _capacity(wanted: int, least: int, is_limit: bool) -> int:
 
 
 def _vector_lanes(jobs: Sequence[Job], bus: Geometry) -> int:
-    """Enough for the commonest type to fill the bus, and for `par`; lanes beyond a bus word would idle."""
+    """Enough for the commonest type to fill the bus, and for `par`."""
     traffic: Counter[int] = Counter({1: 0})
-    asked = 1
     for job in jobs:
         word = bus.word(job.operands[0].dtype if job.reduces_rows else job.result.placement.dtype)
         traffic[word] += math.prod(job.space + job.window)
-        asked = max(asked, *(min(getattr(operator, "par", 1), word) for operator in job.group.members))
-    return max(asked, min(traffic.most_common(1)[0][0], _WIDEST_DEFAULT_VECTOR))
+    return max([min(traffic.most_common(1)[0][0], _WIDEST_DEFAULT_VECTOR), *map(bus.lanes_asked, jobs)])
 
 
 def _shape_array(layers: Sequence[conv2d], geometry: Geometry, config: Config) -> Geometry:

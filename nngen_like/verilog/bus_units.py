@@ -21,7 +21,12 @@ def word_address_bits(plan: Plan) -> int:
 
 
 def result_word_bits(plan: Plan) -> int:
-    return max(plan.config.bus_bits, *(format.dtype.stored_width for format in plan.vector.formats))
+    return max(plan.config.bus_bits, *(format.bits for format in plan.vector.formats))
+
+
+def result_part_bits(plan: Plan) -> int:
+    """They count the bus words in a word of results."""
+    return max(index_bits(result_word_bits(plan) // plan.config.bus_bits), 1)
 
 
 def read_unit(library: Library, plan: Plan) -> Circuit:
@@ -62,13 +67,13 @@ def write_unit(library: Library, plan: Plan) -> Circuit:
     channel = unit.block(
         "write_channel",
         "channel",
-        {"BUS_BITS": bus_bits, "WORD_BITS": word_bits},
+        {"BUS_BITS": bus_bits, "WORD_BITS": word_bits, "PART_BITS": result_part_bits(plan)},
         {
             "reset": unit.input("reset"),
             "clear": unit.clear,
             **{name: bursts[name] for name in ("announced", "length", "ends_command")},
             "word": unit.input("result_word", word_bits),
-            "word_is_wide": unit.input("result_is_wide"),
+            "last_part": unit.input("result_last_part", result_part_bits(plan)),
             "word_valid": unit.input("result_valid"),
             "wready": unit.input("maxi_wready"),
             "bvalid": unit.input("maxi_bvalid"),

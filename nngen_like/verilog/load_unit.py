@@ -6,7 +6,7 @@ import veriloggen as vg
 
 from ..bits import index_bits
 from ..scheduler.descriptors import Origin
-from ..scheduler.plan import Array, Buffer, Format, Plan
+from ..scheduler.plan import Array, Buffer, Plan
 from .buffers import WritePort, address_bits, output_port
 from .circuit import Circuit, Library
 from .descriptor import Descriptor
@@ -46,7 +46,7 @@ class _LoadUnit:
         bus_bits, lanes = plan.config.bus_bits, max(buffer.lanes for buffer in plan.buffers)
         word_bits = max([bus_bits, *(format.dtype.stored_width for format in formats)])
         lane_bits = max(index_bits(lanes), 1)
-        part_bits = max([1, *(index_bits(bus_bits // _chunk_bits(format)) for format in formats)])
+        part_bits = max([1, *(index_bits(bus_bits // format.bits) for format in formats)])
         contested = ["stage"] * bool(plan.array) + ["input"] * bool(plan.vector.rows and plan.vector.rows.hands_over)
         claims = [vg.Land(self._writes(name), unit.input(f"{name}_claimed").v) for name in contested]
         chunk = unit.block(
@@ -103,7 +103,7 @@ class _LoadUnit:
         unit, descriptor, width = self.unit, self._descriptor, buffer.element_bits
         options = []
         for format in buffer.formats:
-            stored = self._part(_chunk_bits(format)).split(format.lanes)
+            stored = self._part(format.bits).split(format.lanes)
             elements = (bits.fit(format.dtype.width).as_signed(format.dtype.signed).fit(width) for bits in stored)
             options.append(join(elements).fit(buffer.lanes * width))
         value = choose(descriptor["format"], options or [number(0, buffer.lanes * width)])
@@ -177,7 +177,3 @@ class _LoadUnit:
                 "words": unit.output("to_columns_words", array.outputs * array.inputs * width),
             },
         )
-
-
-def _chunk_bits(format: Format) -> int:
-    return format.lanes * format.dtype.stored_width

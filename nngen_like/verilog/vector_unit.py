@@ -209,8 +209,10 @@ class _VectorUnit:
 
         under_way = self._latency + PACKER_LATENCY + 3
         depth_bits = index_bits(under_way + _QUEUE_SLACK)
-        entry = join([packed["word"], packed["is_wide"]])
-        head = join([unit.output("result_word", len(packed["word"])), unit.output("result_is_wide")])
+        entry = join([packed["word"], packed["last_part"]])
+        head = join(
+            [unit.output("result_word", len(packed["word"])), unit.output("result_last_part", len(packed["last_part"]))]
+        )
         level = unit.block(
             "fifo",
             "queue",

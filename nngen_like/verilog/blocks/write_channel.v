@@ -2,7 +2,8 @@
 // While `clear` is high, announced bursts are completed with beats that write nothing.
 module DESIGN_write_channel #(
   parameter BUS_BITS = 64,
-  parameter WORD_BITS = 64  // twice the bus where an element is wider than it
+  parameter WORD_BITS = 64,  // a word of results may fill several bus words
+  parameter PART_BITS = 1
 ) (
   input  wire                  clk,
   input  wire                  reset,
@@ -14,7 +15,7 @@ module DESIGN_write_channel #(
   output wire                  idle,
   output wire                  command_answered,
   input  wire [WORD_BITS-1:0]  word,
-  input  wire                  word_is_wide,
+  input  wire [PART_BITS-1:0]  last_part,
   input  wire                  word_valid,
   output wire                  word_taken,
   output reg  [BUS_BITS-1:0]   wdata,
@@ -25,11 +26,13 @@ module DESIGN_write_channel #(
   input  wire                  bvalid
 );
   reg [7:0] beat;
-  reg upper_half, writes;
+  reg [PART_BITS-1:0] part;
+  reg writes;
   wire [7:0] burst_length;
   wire [4:0] unsent, unanswered;
   wire burst_waits, awaiting_answer, answer_ends_command;
-  wire unused = &{unsent, unanswered[3:0]};
+  wire [WORD_BITS-1:0] shifted = WORD_BITS > BUS_BITS ? word >> {part, {$clog2(BUS_BITS){1'b0}}} : word;
+  wire unused = &{unsent, unanswered[3:0], shifted};
 
   wire send = (!wvalid || wready) && burst_waits && (word_valid || clear);
   wire last = beat == burst_length;
@@ -37,7 +40,7 @@ module DESIGN_write_channel #(
   assign allowed = !unanswered[4];
   assign idle = !awaiting_answer;
   assign command_answered = bvalid && answer_ends_command;
-  assign word_taken = send && (!word_is_wide || upper_half);
+  assign word_taken = send && part == last_part;
   assign wstrb = {BUS_BITS/8{writes}};
 
   DESIGN_fifo #(8, 4) lengths (
@@ -53,13 +56,13 @@ module DESIGN_write_channel #(
     if (wready) wvalid <= 0;
     if (send) begin
       wvalid <= 1;
-      wdata <= upper_half ? word[WORD_BITS-1 -: BUS_BITS] : word[BUS_BITS-1:0];
+      wdata <= shifted[BUS_BITS-1:0];
       wlast <= last;
       writes <= !clear;
       beat <= last ? 8'd0 : beat + 1'b1;
-      upper_half <= word_is_wide && !upper_half;
+      part <= part == last_part ? 0 : part + 1'b1;
     end
-    if (clear) upper_half <= 0;
+    if (clear) part <= 0;
     if (reset) {wvalid, beat} <= 0;
   end
 endmodule
