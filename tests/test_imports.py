@@ -27,6 +27,7 @@ SHARED = {
         "placement",
         "processes",
         "registers",
+        "user_code",
     )
 }
 """The vocabulary that any stage may use."""

@@ -16,6 +16,7 @@ from importlib.metadata import version
 from ..errors import InputError, SimulationError
 from ..names import printable
 from . import build, check, demo, run, synth, tune
+from .plugins import plugins
 
 _COMMANDS = {"check": check, "build": build, "tune": tune, "run": run, "synth": synth, "demo": demo}
 _FAILED, _REFUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
@@ -29,7 +30,8 @@ def main(words: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(), _termination_as_interrupt():
             warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
-            _COMMANDS[arguments.command].execute(arguments)
+            with plugins(getattr(arguments, "plugin", ())) as arguments.plugin_names:
+                _COMMANDS[arguments.command].execute(arguments)
     except InputError as error:
         _complain("error", error)
         return _REFUSED

@@ -34,6 +34,14 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         help="leave a node, or every node of an operator, to the host; may be repeated",
     )
     parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE.py",
+        help="first run this Python file, which may register kernels for ONNX nodes; may be repeated",
+    )
+    parser.add_argument(
         "--ragged", action="store_true", help="compute only the tokens that the attention's padding mask shows"
     )
     parser.add_argument(
