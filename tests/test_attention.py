@@ -66,6 +66,19 @@ def test_a_row_longer_than_the_stage_buffer_is_loaded_for_each_pass():
     np.testing.assert_array_equal(ng.simulate(result, config=small.config).outputs[0], ng.eval(result)[0])
 
 
+def test_the_largest_normalized_value_does_not_wrap():
+    for length in 3, 15, 16, 1022, 4094:
+        spike = ng.constant(127 * np.eye(1, length, dtype=int), ng.int8)
+        assert ng.eval(ng.rms_norm(spike, epsilon=0))[0][0, 0] == round(length**0.5)
+
+
+def test_stored_keys_and_values_serve_every_sample():
+    memory, queries = ng.constant(np.arange(24).reshape(1, 3, 2, 4), ng.int8), np.arange(32).reshape(2, 2, 2, 4) - 20
+    result = ng.scaled_dot_product_attention(ng.placeholder(ng.int8, (1, 2, 2, 4), "q"), memory, memory, scale=0.01)
+    one_by_one = [ng.eval(result, q=each[None])[0][0] for each in queries]
+    np.testing.assert_array_equal(ng.eval(result, q=queries)[0], one_by_one)
+
+
 def test_heads_first_is_the_same_attention():
     q, k, v = np.random.default_rng(0).integers(-128, 128, (3, 2, 5, 3, 4))
     types = {f"{name}_dtype": ng.int8 for name in "qkv"} | {"scale": 1e-4, "causal": True}
@@ -86,6 +99,10 @@ def test_attention_reads_each_operand_once_and_stores_no_score(tokens, key_heads
     plan = attention_plan(tokens, key_heads)
     assert plan.workspace_bytes == 0 and plan.bytes_written == tokens * 4 * 32
     assert plan.bytes_read == tokens * (4 + 2 * key_heads) * 32
+
+
+def test_a_padding_mask_is_read_once():
+    assert attention_plan(256, mask=tensor(1, 256)).bytes_read == attention_plan(256).bytes_read + 256
 
 
 def test_what_the_causal_mask_hides_is_skipped():

@@ -223,7 +223,10 @@ class scaled_dot_product_attention(Operator):
         else:
             places = list(range(len(result)))
         for place in places:
-            q, k, v, out = (each[place] if self.heads_first else each[place].swapaxes(0, 1) for each in arrays)
+            own = (
+                each[place if self.ragged else place % len(each)] for each in arrays
+            )  # stored ones serve all samples
+            q, k, v, out = (each if self.heads_first else each.swapaxes(0, 1) for each in own)
             seen = np.tri(q.shape[1], k.shape[1], 0 if self.causal else k.shape[1], bool)
             if self.mask is not None:
                 masks = read(self.mask).reshape(-1, *self.mask_shape[1:])

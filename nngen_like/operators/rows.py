@@ -141,7 +141,7 @@ class Normalization(RowOperator):
         largest = count**2 * ((max(-self.x.dtype.low, self.x.dtype.high) ** 2 << _EPSILON_POINT) + most)
         inverse = inverse_root(squares * count - (total * total << _EPSILON_POINT), largest.bit_length(), point)
         scaled = (x * count - total) * inverse.mantissa << (point + _EPSILON_POINT // 2)
-        return wrap(shift_up(scaled, inverse.shift), DType(point + math.isqrt(count + 1).bit_length() + 1))
+        return wrap(shift_up(scaled, inverse.shift), DType(point + math.isqrt(2 * count).bit_length() + 1))
 
     def formula(self, term: Term) -> Expr:
         bits = precision(self.dtype) + 2

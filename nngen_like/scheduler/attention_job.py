@@ -56,7 +56,8 @@ class TileSizes(NamedTuple):
     pitch: int
     scores: int
     causal: int
-    mask: int
+    mask: int  # one that differs between queries
+    key_mask: int  # one that does not
     sums_pitch: int
     sums: int
     queries: int
@@ -64,7 +65,7 @@ class TileSizes(NamedTuple):
 
     @property
     def stage(self) -> int:
-        return self.scores + self.causal + self.mask + self.sums
+        return self.scores + self.causal + self.mask + self.key_mask + self.sums
 
     @property
     def input(self) -> int:
@@ -74,11 +75,13 @@ class TileSizes(NamedTuple):
 def tile_sizes(job: AttentionJob, rows: int, geometry: Geometry) -> TileSizes:
     operator, lanes = job.operator, geometry.stage_lanes
     pitch, sums_pitch = (round_up(size, lanes) for size in (operator.sizes.keys, operator.sizes.value_size))
+    mask_rows = 0 if operator.mask is None else operator.mask_shape[2]
     return TileSizes(
         pitch,
         rows * pitch,
         round_up(pitch + rows, lanes) * operator.causal,
-        min(rows, operator.mask_shape[2]) * pitch * (operator.mask is not None),
+        rows * pitch * (mask_rows > 1),
+        pitch * (mask_rows == 1),
         sums_pitch,
         rows * sums_pitch,
         *(round_up(rows * size, geometry.input_lanes) for size in (operator.sizes.key_size, pitch)),

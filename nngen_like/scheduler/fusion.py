@@ -176,12 +176,8 @@ def _chain(result: Operator, private: Callable[[Tensor, Sequence[Tensor]], bool]
 
 def _can_feed_chain(tensor: Tensor, result: Tensor) -> bool:
     if isinstance(tensor, conv2d):
-        pixels = tensor.shape[:-1]
-        return (
-            tensor.shape == result.shape
-            and bool(pixels)
-            and (*pixels, 1, 1)[: max(len(pixels), 3)] == tensor.image_shape[:3]
-        )
+        pixels, padded = tensor.shape[:-1], (*tensor.shape[:-1], 1, 1, 1)  # each of its axes must be one of the image's
+        return tensor.shape == result.shape and len(pixels) <= 3 and padded[:3] == tensor.image_shape[:3]
     return isinstance(tensor, Gathering) and tensor.shape == result.shape
 
 

@@ -84,13 +84,11 @@ def tile_vector_job(job: Job, geometry: Geometry, double_buffer: bool | None) ->
 
 def _whole_rows(job: Job, geometry: Geometry, held: int, cycles: Callable[[Shape], int]) -> Shape:
     tile = job.space
-    while smaller := min(
-        (*_halvings(tile[:-1], len(tile) - 1, 1),), key=lambda t: cycles((*t, tile[-1])), default=None
-    ):
+    while smaller := min(_halvings(tile, len(tile), word=tile[-1]), key=cycles, default=None):
         fits = math.prod(tile[:-1]) <= MOST_ROWS and held * stage_size(job, tile, geometry) <= geometry.stage_capacity
-        if fits and (held == 1 or cycles((*smaller, tile[-1])) >= cycles(tile)):
+        if fits and (held == 1 or cycles(smaller) >= cycles(tile)):
             break
-        tile = (*smaller, tile[-1])
+        tile = smaller
     return tile
 
 

@@ -16,6 +16,7 @@ from .pipeline import Pipeline, build_formulas, formula_inputs, formula_module
 from .wiring import Bits, choose, equals, join, number
 
 _JOINS = {"sum": operator.add, "max": maximum, "min": minimum}
+_WITH_THE_ROW = "ends_row", "row_combine", "pass_number", "row"
 
 
 class RowMemory:
@@ -45,7 +46,7 @@ class RowMemory:
         self.read_latency = 1 + latency
 
     def store(self, lanes: Sequence[Bits], flags: Mapping[str, Bits]) -> int:
-        """`flags` are valid, mask, ends_row, row_combine, pass_number and row. Gives the cycles until it is written."""
+        """`flags` has `valid`, `mask` and those that go with the row. Gives the cycles until it is written."""
         unit, rows = self._unit, self._rows
         if not self._stored:  # every reduction came out constant
             join([*flags.values(), self._address]).discard()
@@ -56,9 +57,7 @@ class RowMemory:
         join(operands.values()).discard()
         combined = tree.place(unit, "row_tree", operands).fit(rows.bits)
         late = unit.delayed("combined_row", {"valid": flags["valid"]}, tree.latency, clear=True)
-        late |= unit.delayed(
-            "combined_row", {n: b for n, b in flags.items() if n not in ("valid", "mask")}, tree.latency
-        )
+        late |= unit.delayed("combined_row", {name: flags[name] for name in _WITH_THE_ROW}, tree.latency)
         join(late.values()).discard()
 
         kept, starts = unit.reg("row_so_far", rows.bits), unit.reg("row_starts")

@@ -175,19 +175,12 @@ class _VectorUnit:
     ) -> Bits:
         """Take the results of the passes that reduce. Gives whether one is for memory instead."""
         unit, descriptor = self.unit, self._descriptor
-        fields = {
-            "row": read["row"],
-            "pass_number": descriptor["pass_number"],
-            "row_combine": descriptor["row_combine"],
-        }
-        fields = unit.delayed("at_results", fields, self._latency) | {
-            name: flags[name] for name in ("mask", "ends_row")
-        }
+        own = {name: descriptor[name] for name in ("pass_number", "row_combine")}
+        fields = flags | unit.delayed("at_results", own | {"row": read["row"]}, self._latency)
         reduces = unit.wire("reduces", 1, vg.Uor(fields["pass_number"].v))
         fields["valid"] = unit.wire("valid_for_row", 1, vg.Land(flags["valid"].v, reduces.v))
-        finish = unit.delayed(
-            "at_last", {"finish": descriptor.finish}, self._latency + rows.store(results, fields), True
-        )
+        latency = self._latency + rows.store(results, fields)
+        finish = unit.delayed("at_last", {"finish": descriptor.finish}, latency, clear=True)
         descriptor.count("settled", finish["finish"])
         if "handover" in read:
             self._hand_over(results, flags["mask"], read)
