@@ -23,6 +23,7 @@ from .dtypes import (
 )
 from .errors import InputError, SimulationError
 from .generate import export_ndarray, to_ipxact, to_verilog, to_veriloggen
+from .intrinsic import Intrinsic
 from .kernels import kernel
 from .onnx_interface import from_onnx
 from .operators import *  # noqa: F403

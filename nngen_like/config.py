@@ -5,13 +5,14 @@ from __future__ import annotations
 import difflib
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
 from typing import Any
 
 from .accelerator import Ports
 from .bits import is_power_of_two
 from .errors import InputError
+from .intrinsic.declaration import Intrinsic, from_json, to_json
 from .overrides import Override, parse_overrides
 
 NO_EFFECT = frozenset({
@@ -47,10 +48,12 @@ class Config:
     memory_latency: int = 30
     memory_bandwidth: float | None = None
     schedule: Mapping[str, Override] = field(default_factory=dict)
+    intrinsic: Intrinsic | None = field(default=None, repr=False)  # the design hash takes it apart from the rest
 
     def options(self) -> dict[str, Any]:
         """As `parse_config` takes them."""
         own = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "ports"}
+        own["intrinsic"] = self.intrinsic and to_json(self.intrinsic)
         return vars(self.ports) | own | {"schedule": {name: each.given() for name, each in self.schedule.items()}}
 
     @property
@@ -101,7 +104,24 @@ def parse_config(options: Mapping[str, Any] | None, **more: Any) -> Config:
         raise InputError("config['use_map_ram'] with addresses of over 32 bits needs a maxi_datawidth of 64 or more")
     if not is_power_of_two(config.requantizers or 1):
         raise InputError(f"config['requantizers'] must be a power of two, not {config.requantizers}")
-    return config
+    return _shaped_by(config.intrinsic, config) if config.intrinsic else config
+
+
+def _shaped_by(intrinsic: Intrinsic, config: Config) -> Config:
+    inputs, outputs = intrinsic.inputs, intrinsic.outputs
+    conflicts = {
+        "array_inputs": config.array_inputs not in (None, inputs),
+        "array_outputs": config.array_outputs not in (None, outputs),
+        "multipliers": (config.multipliers or inputs * outputs) < inputs * outputs,
+        "requantizers": (config.requantizers or 1) > outputs,
+        "dsp_packing": config.dsp_packing,
+    }
+    for key in filter(conflicts.get, conflicts):
+        raise InputError(
+            f"config[{key!r}] cannot be {getattr(config, key)}: the array is the intrinsic {intrinsic.module!r}, with "
+            f"{inputs} inputs, {outputs} outputs and its own {inputs * outputs} multipliers; leave the key out"
+        )
+    return replace(config, array_inputs=inputs, array_outputs=outputs)
 
 
 def _checked(key: str, value: Any, default: Any) -> Any:
@@ -110,6 +130,10 @@ def _checked(key: str, value: Any, default: Any) -> Any:
 
     if key == "schedule":
         return parse_overrides(value or {})
+    if key == "intrinsic":
+        if not isinstance(value, Intrinsic | Mapping | None):
+            raise refusal("an ng.Intrinsic")
+        return from_json(value) if isinstance(value, Mapping) else value
     if key == "memory_bandwidth" and value is not None:
         if not isinstance(value, Real) or not 0.01 <= float(value) < 1e6:
             raise refusal("bytes a cycle, 0.01 or more")

@@ -15,6 +15,7 @@ SHARED = {
         "accelerator",
         "bits",
         "boundary",
+        "cache",
         "config",
         "dtypes",
         "errors",
@@ -38,15 +39,16 @@ MAY_IMPORT = {
     "host": {"onnx"},
     "onnx_import": {"operators", "kernels", "host", "onnx"},
     "quantize": {"operators", "kernels"},
-    "scheduler": {"operators"},
-    "verilog": {"scheduler", "veriloggen", "pyverilog"},
+    "scheduler": {"operators", "intrinsic"},
+    "intrinsic": {"veriloggen", "pyverilog"},
+    "verilog": {"scheduler", "intrinsic", "veriloggen", "pyverilog"},
     "area": {"scheduler"},
     "synthesis": set(),
     "boards": {"synthesis"},
     "sim": {"veriloggen"},
     "drivers": {"runtime", "onnx", "onnxruntime"},
     "runtime": {"operators", "host", "sim"},
-} | {part: set() for part in SHARED}
+} | {part: {"intrinsic"} if part == "config" else set() for part in SHARED}
 
 FACADES = {
     "__init__",

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..boards import Board, board_names, load_board
 from ..config import parse_config
 from ..errors import InputError
+from ..intrinsic import Intrinsic, checked_ports
 from ..operators.graph import walk
 from ..operators.tensor import Tensor
 from ..planning import Plan, load_plan, plan
@@ -32,6 +33,7 @@ def add_design_arguments(parser: argparse.ArgumentParser, usual_multipliers: str
         action=argparse.BooleanOptionalAction,
         help="two int8 products in each Xilinx DSP48 (default: only for a board that has them)",
     )
+    group.add_argument("--intrinsic", metavar="NAME", help="your own array: an ng.Intrinsic that a --plugin defines")
 
 
 def design_options(arguments: argparse.Namespace) -> tuple[dict[str, Any], Board | None]:
@@ -40,6 +42,7 @@ def design_options(arguments: argparse.Namespace) -> tuple[dict[str, Any], Board
         "multipliers": arguments.multipliers,
         "maxi_datawidth": arguments.bus_bits,
         "dsp_packing": arguments.dsp_packing,
+        "intrinsic": None if arguments.intrinsic is None else _intrinsic(arguments.intrinsic, arguments.plugin_names),
     }
     options = {key: value for key, value in flags.items() if value is not None}
     if arguments.board is None:
@@ -47,6 +50,17 @@ def design_options(arguments: argparse.Namespace) -> tuple[dict[str, Any], Board
     parse_config(options)
     check_against(board := load_board(arguments.board), options)
     return options, board
+
+
+def _intrinsic(name: str, defined: Mapping[str, Any]) -> Intrinsic:
+    found = {key: value for key, value in defined.items() if isinstance(value, Intrinsic)}
+    if name not in found:
+        known = (
+            f"choose from {', '.join(found)}" if found else f"give --plugin FILE.py, with {name} = ng.Intrinsic(...)"
+        )
+        raise InputError(f"--intrinsic {name}: no plugin defines an ng.Intrinsic of that name; {known}")
+    checked_ports(found[name])  # before the import, which may take long
+    return found[name]
 
 
 def describe_headroom(board: Board) -> str:
@@ -63,6 +77,8 @@ class DesignChoice:
         self._file, self._saved = arguments.plan, arguments.plan and load_plan(arguments.plan)
         if self._saved and {arguments.multipliers, arguments.bus_bits, arguments.dsp_packing} != {None}:
             raise InputError("--plan fixes the whole design; leave out --multipliers, --bus-bits and --dsp-packing")
+        if self._saved and arguments.intrinsic:
+            raise InputError("--plan fixes the whole design, and holds its own intrinsic; leave out --intrinsic")
 
     def config_for(self, outputs: Sequence[Tensor]) -> dict[str, Any]:
         if self._saved:
@@ -74,7 +90,8 @@ class DesignChoice:
             )
             self.plan = plan(outputs, self._options, board=self.board)
         else:
-            self.plan = plan(outputs, {"multipliers": MULTIPLIERS} | self._options, cache=False)
+            usual = {} if "intrinsic" in self._options else {"multipliers": MULTIPLIERS}
+            self.plan = plan(outputs, usual | self._options, cache=False)
         return self.plan.config
 
     def _replanned(self, saved: Plan, outputs: Sequence[Tensor]) -> Plan:

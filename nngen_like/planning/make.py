@@ -9,14 +9,15 @@ from typing import Any
 
 from ..area import estimate
 from ..boards import Board, load_board
+from ..cache import cached
 from ..config import Config, parse_config
 from ..errors import InputError
+from ..intrinsic import checked_ports
 from ..operators.graph import as_tensors, walk
 from ..operators.graph_json import nodes_to_json
 from ..operators.tensor import Tensor
 from ..scheduler import schedule
 from ..synthesis import TARGETS
-from .cache import cached
 from .plans import Plan, plan_from_json
 from .search import Search
 
@@ -42,7 +43,10 @@ def plan(
 
 def given_options(config: Mapping[str, Any] | None, options: Mapping[str, Any]) -> dict[str, Any]:
     """The keys that the user set, checked."""
-    checked = parse_config(config, **options).options()
+    parsed = parse_config(config, **options)
+    if parsed.intrinsic:
+        checked_ports(parsed.intrinsic)
+    checked = parsed.options()
     return {key: checked[key] for key in {**(config or {}), **options} if checked.get(key) is not None}
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..area import estimate
+from ..bits import previous_power_of_two
 from ..config import parse_config
 from ..operators.attention import scaled_dot_product_attention
 from ..operators.convolution import conv2d
@@ -54,6 +55,8 @@ class RoughModel:
     def __init__(self, outputs: Sequence[Tensor], options: Mapping[str, Any], target: str) -> None:
         # A large array has few tiles, so it is quick to schedule.
         large = {"array_inputs": 16, "array_outputs": 32, "requantizers": 4, "multipliers": None}
+        if options.get("intrinsic"):
+            large = {"requantizers": previous_power_of_two(min(options["array_outputs"], 4)), "multipliers": None}
         planners = dict.fromkeys(("input_buffer", "weight_buffer", "stage_buffer"))
         config = parse_config({**options, **large, **planners})
         fusion = {name: {"fuse": each.fuse} for name, each in config.schedule.items()}
@@ -68,7 +71,7 @@ class RoughModel:
         self.rom_blocks = max(whole - bare, _LEAST_ROM_BLOCKS)
         word = config.bus_bits / 8
         slowdown = max(word / (config.memory_bandwidth or math.inf), 1)
-        self._bus = Geometry(config.bus_bits, plan.vector.lanes, cycles_per_beat=slowdown)
+        self._bus = Geometry(config.bus_bits, plan.vector.lanes, intrinsic=config.intrinsic, cycles_per_beat=slowdown)
         self._layers = [
             (layer, count, self._traffic_cycles(layer)) for layer, count in layer_kinds(dot_layers(outputs)).items()
         ]

@@ -41,6 +41,8 @@ class Search:
     ) -> None:
         self._given = given
         self._options = {**(board.memory if board else {}), **self._given}
+        if block := parse_config(given).intrinsic:
+            self._options |= {"array_inputs": block.inputs, "array_outputs": block.outputs, "dsp_packing": False}
         self._options.setdefault("dsp_packing", board is not None and _can_pack(outputs, target))
         self._board, self._make = board, make
         buses = [parse_config(self._options).bus_bits]
@@ -164,6 +166,8 @@ def _does_not_fit(plan: Plan, board: Board, given: Mapping[str, Any]) -> str:
     remedies = []
     if fixed := [key for key in (*_SEARCHED, "maxi_datawidth", "dsp_packing", "schedule") if key in given]:
         remedies.append(f"leave {', '.join(fixed)} to the search")
+    if "intrinsic" in given:
+        remedies.append("declare a smaller intrinsic")
     remedies.append("use narrower types, or leave costly operators to the host")
     if all(plan.resources[name] <= held for name, held in board.resources.items()):
         remedies.append("lower [headroom] in a board file")

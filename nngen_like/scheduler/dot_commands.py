@@ -91,7 +91,7 @@ class DotCommands:
                 channel_address + group.start - block.start,
                 results,
                 (*pixels, group),
-                volume(pixels) * max(walk.steps, drain),
+                self._cycles(volume(pixels), walk.steps, len(group)),
                 tokens,
             )
 
@@ -99,7 +99,7 @@ class DotCommands:
         self, layer: conv2d, inputs: Rows, weights: Staged, filters: int, channels: int, to: Destination
     ) -> None:
         """A matrix that is already on chip, times one set of filters."""
-        lanes, drain = self._geometry.array_inputs, ceil_div(filters, self._geometry.requantizers)
+        lanes = self._geometry.array_inputs
         self.input.read_at(inputs.address, inputs.pitch, lanes * (inputs.length > lanes))
         fields = {"address": inputs.address % self.input.capacity, "run": inputs.length}
         fields |= nest_fields([Level(inputs.rows, (inputs.pitch,))]) | self._transfers.clip(0, inputs.tokens)
@@ -107,11 +107,15 @@ class DotCommands:
         reads = self.input.spans(inputs.address, (inputs.rows - 1) * inputs.pitch + inputs.length)
 
         def cycles(length: int) -> int:
-            return inputs.rows * max(ceil_div(min(length, inputs.length), lanes), drain)
+            return self._cycles(inputs.rows, ceil_div(min(length, inputs.length), lanes), filters)
 
         operands, box = Staged(fields | weights.fields, reads + weights.reads), whole((inputs.rows, filters))
         by_length = cycles if inputs.to_length else None
         self._record(layer, operands, channels, to, box, cycles(inputs.length), inputs.tokens, by_length)
+
+    def _cycles(self, pixels: int, steps: int, filters: int) -> int:
+        """The last pixel's gap falls between two commands."""
+        return pixels * self._geometry.pixel_cycles(steps, filters) - self._geometry.pixel_gap
 
     def _record(
         self,
@@ -228,4 +232,5 @@ class DotCommands:
             tuple(formulas.channel_operands),
             self._partial_sums,
             geometry.transposed_lanes,
+            geometry.intrinsic,
         )

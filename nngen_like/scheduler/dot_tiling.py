@@ -13,6 +13,7 @@ from ..operators.convolution import conv2d
 from ..operators.tensor import Shape
 from ..overrides import Override
 from .geometry import COMMAND_CYCLES, Geometry, reduction
+from .intrinsic_limits import most_terms
 from .jobs import Convolution, Job
 from .loops import Box, footprint, pieces, tile_count, volume, whole
 from .vector_tiling import load_cycles, stage_size, vector_cycles
@@ -130,7 +131,8 @@ def _parts(convolution: Convolution, geometry: Geometry) -> Iterator[Shape]:
         ((1, size, channels) for size in _halves(columns)),
         ((1, 1, size) for size in _halves(channels, word)),
     )
-    return iter(dict.fromkeys(sizes))
+    most = most_terms(convolution.operator, geometry.intrinsic)
+    return (part for part in dict.fromkeys(sizes) if math.prod(part) <= most)
 
 
 def _even_splits(size: int) -> list[int]:
@@ -169,6 +171,7 @@ def _estimates(
     filters, *window = layer.filter_shape
     parts, steps = tile_count(window, part), reduction(layer, part, geometry.array_inputs).steps
     drain = ceil_div(min(geometry.array_outputs, filters), geometry.requantizers)
+    per_pixel = geometry.pixel_cycles(steps, min(geometry.array_outputs, filters))
     weight_row = geometry.load_cycles(part[2], convolution.operator.filter.dtype, geometry.weight_lanes)
     all_weights = filters * parts * part[0] * part[1] * weight_row
     all_weights *= math.prod(layer.filter_batch)
@@ -200,7 +203,7 @@ def _estimates(
             one_input = 3 * COMMAND_CYCLES + geometry.transfer_cycles(box, convolution.input.shape, input_row)
             input_stays = parts * input_size <= geometry.input_capacity
             block_count, per_block, groups = len(sets[block]), max(sets[block]), sum(sets[block])
-            per_group = max(all_pixels * max(steps, drain) + 2 * bands, bands * COMMAND_CYCLES)
+            per_group = max(all_pixels * per_pixel + 2 * bands, bands * COMMAND_CYCLES)
             storing, other_operands = (bands * block_count * n for n in (one_output, operands_of_one))
 
             orders = (fixed.keep == "weights",) if fixed.keep else (False, True)[: 1 + (block_count > 1 and bands > 1)]

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..bits import ceil_div, next_power_of_two, previous_power_of_two
 from ..dtypes import DType
+from ..intrinsic import Intrinsic
 from ..operators.convolution import conv2d
 from ..operators.tensor import Shape
 from .jobs import Job
@@ -54,6 +55,7 @@ class Geometry:
     array_outputs: int = 0
     requantizers: int = 0
     dsp_packing: bool = False
+    intrinsic: Intrinsic | None = None
     transposed_lanes: int = 0
     memory_latency: int = 30
     cycles_per_beat: float = 1
@@ -81,6 +83,15 @@ class Geometry:
     def weight_lanes(self) -> int:
         """Elements that the weight packer takes in a cycle."""
         return previous_power_of_two(self.array_inputs)
+
+    @property
+    def pixel_gap(self) -> int:
+        """Cycles with no step between two pixels, in which a user's block clears its sums."""
+        return int(self.intrinsic is not None and self.intrinsic.reset == "clear")
+
+    def pixel_cycles(self, steps: int, filters: int) -> int:
+        """The array's or the requantiser's, whichever is slower."""
+        return max(steps + self.pixel_gap, ceil_div(filters, self.requantizers))
 
     def load_cycles(self, elements: int, dtype: DType, lanes: int) -> int:
         """For one row, into a buffer that takes `lanes` elements a cycle."""

@@ -13,6 +13,7 @@ from ..bits import unsigned_bits
 from ..config import Config
 from ..dtypes import DType
 from ..formula import Expr, nodes
+from ..intrinsic.declaration import Intrinsic, to_json
 
 
 class Opcode(IntEnum):
@@ -112,6 +113,7 @@ class Array:
     channel_buffers: tuple[str, ...]  # those that hold a value for each output channel
     partial_sums: int  # rows that hold sums between the parts of a long reduction
     transposed_lanes: int  # filters that a transposing load feeds at once; 0 if there is no such load
+    intrinsic: Intrinsic | None = None  # the user's block, in place of the built-in multipliers
 
 
 @dataclass(frozen=True)
@@ -214,7 +216,8 @@ class Plan:
         numbers = {node: number for number, node in enumerate(nodes(*formulas))}
         arithmetic = [(n.kind, n.low, n.high, n.detail, [numbers[arg] for arg in n.args]) for n in numbers]
         parts = self.fixed_config, self.buffers, self.programs, self.regions, self.vector.formats, self.vector.combines
-        return zlib.crc32(repr((parts, arithmetic, *filter(None, [self.lengths]))).encode()) or 1
+        block = self.array and self.array.intrinsic and to_json(self.array.intrinsic)
+        return zlib.crc32(repr((parts, arithmetic, *filter(None, [self.lengths, block]))).encode()) or 1
 
     @property
     def multipliers(self) -> int:

@@ -15,6 +15,7 @@ from .attention_job import AttentionJob, head_words, tile_sizes, usual_rows
 from .dot_formulas import check_packable
 from .dot_tiling import smallest_input
 from .geometry import Geometry, reduction
+from .intrinsic_limits import check_layers
 from .jobs import Job
 from .vector_tiling import smallest_stage
 
@@ -32,6 +33,9 @@ def size_engine(jobs: Sequence[Job], config: Config) -> Geometry:
     geometry = replace(geometry, memory_latency=config.memory_latency, cycles_per_beat=slowdown)
     layers = [layer for job in jobs for layer in job.layers]
     if layers:
+        if config.intrinsic:
+            check_layers(jobs, geometry, config.intrinsic)
+            geometry = replace(geometry, intrinsic=config.intrinsic)
         if config.dsp_packing:
             check_packable(layers)
             geometry = replace(geometry, dsp_packing=True)
@@ -157,8 +161,8 @@ def layer_cycles(layer: conv2d, shape: Geometry) -> int:
         else (shape.array_outputs, layer.filters_per_group)
     )
     full, rest = divmod(among, width)
-    per_pixel = full * max(steps, ceil_div(width, shape.requantizers))
-    per_pixel += max(steps, ceil_div(rest, shape.requantizers)) if rest else 0
+    per_pixel = full * shape.pixel_cycles(steps, width)
+    per_pixel += shape.pixel_cycles(steps, rest) if rest else 0
     loading = (
         math.prod(layer.filter_batch)
         * filters

@@ -13,6 +13,7 @@ from ..overrides import Override
 from .attention_job import AttentionJob, attention_needs, tile_attention
 from .dot_tiling import DotTiling, dot_needs, leanest_dot_tiling, mixes_filters, tile_dot_job
 from .geometry import Geometry
+from .intrinsic_limits import most_terms
 from .jobs import HostJob, Job
 from .row_passes import MOST_ROWS
 from .vector_tiling import one_row, stage_size, tile_vector_job
@@ -57,6 +58,8 @@ def dot_tiling(job: Job, geometry: Geometry, fixed: Override) -> DotTiling:
         _check_sizes(job, "block", (fixed.block,), job.space[3:], geometry.word(job.result.placement.dtype))
     if fixed.part:
         _check_sizes(job, "part", fixed.part, layer.filter_shape[1:], geometry.word(layer.filter.dtype))
+        if math.prod(fixed.part) > (most := most_terms(layer, geometry.intrinsic)):
+            raise _illegal(job, f"part is {fixed.part}, and the intrinsic's sums hold only {most} terms; give fewer")
     if tiling := tile_dot_job(job, geometry, fixed):
         return tiling
     raise _overflow(job, dot_needs(job, leanest_dot_tiling(job, geometry, fixed), geometry), fixed)

@@ -82,6 +82,13 @@ def _preparations(program: Program, lengths: Sequence[int], settling: int) -> It
                 address, cycles = address + word.value, cycles + 1
 
 
+def _before_sums(array: Array) -> int:
+    """The array's stages, but for its accumulators."""
+    if array.intrinsic:
+        return array.intrinsic.latency - (array.intrinsic.reset != "always")
+    return assign_stages([array.product]).latency + index_bits(array.inputs) + 2 * array.packed
+
+
 class _Channel:
     """One direction of the bus. A burst is open from its address until its data, or its answer, has come."""
 
@@ -134,8 +141,7 @@ class _Player:
         self._settling_latency = self._vector_latency + index_bits(vector.lanes)
         self._dot_latency = _AROUND_ARRAY
         if array:
-            self._dot_latency += sum(assign_stages([each]).latency for each in (array.product, array.requantize))
-            self._dot_latency += index_bits(array.inputs) + 2 * array.packed
+            self._dot_latency += _before_sums(array) + assign_stages([array.requantize]).latency
         self.ends: dict[int, int] = {}
         self.activities: list[Activity] = []
 

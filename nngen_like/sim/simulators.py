@@ -11,28 +11,18 @@ from pathlib import Path
 from ..accelerator import Accelerator
 from ..errors import InputError, SimulationError
 from ..files import cache_folder, forget_oldest
-from ..processes import run_program
+from ..processes import find_program, run_program
 from .bench import SOURCES, bench_text, module_name
 
 _TOOLS = {"icarus": ("iverilog", "vvp"), "verilator": ("verilator", "make")}
 _KEPT = 64
 
 
-def _tool(name: str) -> str:
-    if (path := shutil.which(name)) is None:
-        package = "iverilog" if name == "vvp" else name
-        raise InputError(
-            f"the program {name!r} is not on PATH; install it, for example with `sudo apt install {package}` "
-            f"or `conda install -c conda-forge {package}`"
-        )
-    return path
-
-
 def compiled(accelerator: Accelerator, simulator: str, memory_bytes: int, waveform: bool) -> list[str]:
     """The command that runs this accelerator's test bench."""
     if simulator not in _TOOLS:
         raise InputError(f"simulator must be 'icarus' or 'verilator', not {simulator!r}")
-    compiler, runner = map(_tool, _TOOLS[simulator])
+    compiler, runner = map(find_program, _TOOLS[simulator])
     sources = {"testbench.v": bench_text(accelerator, memory_bytes), "design.v": accelerator.verilog}
     if simulator == "icarus":
         command = [compiler, "-g2005", "-o", "program", "-s", module_name(accelerator, "testbench"), *sources]

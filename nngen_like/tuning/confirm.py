@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from ..cache import cached
 from ..errors import InputError, SimulationError
 from ..operators.first_axis import ragged_part
 from ..operators.graph import walk
 from ..operators.storage import Storage, placeholder
 from ..operators.tensor import Tensor
 from ..planning import Plan
-from ..planning.cache import cached
 from ..scheduler.plan import Lengths
 from ..scheduler.ragged import fullest
 from ..simulation import simulate

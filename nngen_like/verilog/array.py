@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import veriloggen as vg
@@ -23,6 +24,7 @@ class MatrixVector:
     """A module that, in each `valid` cycle, adds `w` times `x` to `sums`, which `first` restarts.
 
     `sums` holds a cycle's products `latency` cycles later. Its other inputs are the product formula's.
+    One that has the input `before_first` gets it a cycle before each `first`, in a cycle that is not `valid`.
     """
 
     circuit: Circuit
@@ -60,12 +62,18 @@ def _dot_lane(library: Library, array: Array, x_bits: int, w_bits: int) -> tuple
         join(elements).discard()
         factors |= {f"{name}{index}": element for index, element in enumerate(elements)}
     results, latency = build_formulas(lane, trees, formula_inputs(lane, trees, factors))
-    totals = [lane.reg(f"total_{index}", array.sum_bits) for index in range(len(trees))]
-    for total, result in zip(totals, results, strict=True):
-        so_far = vg.Cond(lane.input("first").v, number(0, array.sum_bits).v, total.v)
-        lane.clocked(vg.If(lane.input("valid").v)(total.set(so_far + result.fit(array.sum_bits).v)))
+    first = lane.input("first")
+    totals = accumulate(lane, results, array.sum_bits, lane.input("valid"), first)
     lane.output("sum", len(totals) * array.sum_bits, join(totals))
     return lane.finished(), latency
+
+
+def accumulate(circuit: Circuit, terms: Sequence[Bits], bits: int, valid: Bits, first: Bits) -> list[Bits]:
+    totals = [circuit.reg(f"total_{index}", bits) for index in range(len(terms))]
+    for total, term in zip(totals, terms, strict=True):
+        so_far = vg.Cond(first.v, number(0, bits).v, total.v)
+        circuit.clocked(vg.If(valid.v)(total.set(so_far + term.fit(bits).v)))
+    return totals
 
 
 def _two_products(array: Array, index: int) -> list[Expr]:

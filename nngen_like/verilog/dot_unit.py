@@ -6,7 +6,7 @@ import veriloggen as vg
 
 from ..bits import ceil_div, index_bits
 from ..scheduler.plan import Array, Plan
-from .array import dot_array
+from .array import MatrixVector, dot_array
 from .buffers import (
     LOADER_NOTICE,
     READ_LATENCY,
@@ -21,6 +21,7 @@ from .buffers import (
 from .circuit import Circuit, Library
 from .descriptor import Descriptor
 from .pipeline import formula_module
+from .user_array import user_array
 from .wiring import Bits, join, number
 
 
@@ -41,11 +42,19 @@ class _DotUnit:
         self._drain_steps = ceil_div(array.outputs, array.requantizers)
         self._drain_bits = max(index_bits(self._drain_steps), 1)
         self._requantizer = formula_module(library, "requantizer", "From one sum to one result.", array.requantize)
+        self._matrix = self._matrix_vector()
 
         step = self._walk()
         self.unit.output("array_works", 1, step["valid"])
         sums, latency = self._multiply(step)
         self._requantize(*self._drain(step, sums, latency))
+
+    def _matrix_vector(self) -> MatrixVector:
+        library, array, shifts = self.unit.library, self._array, self._channel_buffers.get("rshift_mul")
+        x_bits, w_bits = (buffer_named(self._plan, name).element_bits for name in ("input", "weights"))
+        if array.intrinsic:
+            return user_array(library, array, array.intrinsic, x_bits, w_bits)
+        return dot_array(library, array, x_bits, w_bits, shifts.element_bits if shifts else 0)
 
     def _walk(self) -> dict[str, Bits]:
         unit, descriptor, inputs = self.unit, self._descriptor, self._array.inputs
@@ -58,7 +67,7 @@ class _DotUnit:
             "dot_walker",
             "walker",
             {"INPUTS": inputs, "ADDRESS_BITS": width, "RUN_BITS": width + 1, "WEIGHT_BITS": weight_bits}
-            | {"DRAIN_BITS": self._drain_bits},
+            | {"DRAIN_BITS": self._drain_bits, "GAP": int("before_first" in self._matrix.circuit.inputs)},
             {
                 "clear": unit.clear,
                 "start": descriptor.start,
@@ -73,17 +82,16 @@ class _DotUnit:
 
     def _multiply(self, step: dict[str, Bits]) -> tuple[Bits, int]:
         """Gives the sums, and the cycles from a step until they include it."""
-        unit, descriptor, array = self.unit, self._descriptor, self._array
+        unit, descriptor, matrix = self.unit, self._descriptor, self._matrix
         x, w = self._activations(step), self._weights(step["weights"])
-        shifts = self._channel_buffers.get("rshift_mul")
-        widths = len(x) // array.inputs, len(w) // (array.inputs * array.outputs), shifts.element_bits if shifts else 0
-        matrix = dot_array(unit.library, array, *widths)
         ports = matrix.circuit.inputs
         settings = {name: bits.fit(len(ports[name])) for name, bits in descriptor.settings(ports).items()}
-        operands = unit.delayed(
-            "at_array", {"valid": step["valid"], "first": step["first"]} | settings, READ_LATENCY + 1
-        )
-        if shifts:
+        flags = {name: step[name] for name in ("valid", "first") if name in ports}
+        operands = unit.delayed("at_array", flags | settings, READ_LATENCY + 1) | {"clear": unit.clear}
+        if "before_first" in ports:
+            starts = unit.wire("sum_starts", 1, vg.Land(step["valid"].v, step["first"].v))
+            operands |= unit.delayed("at_array", {"before_first": starts}, READ_LATENCY)
+        if "rshift_mul" in self._channel_buffers:
             lanes = self._channel_operand("rshift_mul", descriptor["channel_address"])
             (operands["rshift_mul"],) = unit.registered(product_shifts=join(lanes).fit(len(ports["rshift_mul"])))
         sums = unit.instance(matrix.circuit, "array", operands | {"x": x, "w": w})["sums"]
@@ -129,6 +137,8 @@ class _DotUnit:
                 "read_address": read,
             }
             shape = {"WIDTH": width, "ADDRESS_BITS": len(address)}
+            # Where filters may share a multiplier, one that was never loaded must not read as X.
+            shape |= {"ZEROED": 1} if array.intrinsic or array.packed else {}
             unit.block("ram", f"filter_{index}", shape, inputs, {"read_data": word})
         return unit.registered(w=words)[0]
 

@@ -6,16 +6,29 @@ import re
 
 import veriloggen as vg
 
+_BEGIN, _END = "// Your block, as you wrote it but for the modules' names.\n", "// The end of your block.\n"
+
+
+def as_written(code: str) -> str:
+    """A user's Verilog, marked so that its layout is left alone."""
+    return f"\n{_BEGIN}{code}{_END}\n"
+
 
 def verilog_text(module: vg.Module) -> str:
-    text = re.sub(r" +$", "", module.to_verilog(), flags=re.MULTILINE)
+    before, begin, rest = module.to_verilog().partition(_BEGIN)
+    users, end, after = rest.rpartition(_END)
+    return f"{_laid_out(before)}{begin}{users}{end}{_laid_out(after)}".strip() + "\n"
+
+
+def _laid_out(text: str) -> str:
+    text = re.sub(r" +$", "", text, flags=re.MULTILINE)
     text = re.sub(r"\[(\d+)-1:0\]", lambda match: f"[{int(match[1]) - 1}:0]", text)
     text = re.sub(
         r"^( *)(\w+)\n *#\(\n(.*?)\n *\)\n *(\w+)\n *\(", _instance_head, text, flags=re.MULTILINE | re.DOTALL
     )
     for pattern, replacement in _JOINED_LINES:
         text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
-    return text.strip() + "\n"
+    return text
 
 
 _JOINED_LINES = (

@@ -5,7 +5,8 @@ module DESIGN_dot_walker #(
   parameter ADDRESS_BITS = 12,
   parameter RUN_BITS = 13,  // more than ADDRESS_BITS
   parameter WEIGHT_BITS = 9,
-  parameter DRAIN_BITS = 2
+  parameter DRAIN_BITS = 2,
+  parameter GAP = 0  // 1 leaves a cycle with no step after each pixel
 ) (
   input  wire                    clk,
   input  wire                    clear,
@@ -42,7 +43,7 @@ module DESIGN_dot_walker #(
   reg [DRAIN_BITS-1:0] draining;  // cycles until the requantiser can take another pixel
 
   wire pixel_ends = run_ends && run_is_last;
-  wire step = active && !(pixel_ends && draining != 0);
+  wire step = active && !(pixel_ends && draining != 0) && !(GAP != 0 && last);
   wire continues = joined && !run_is_last;
   wire [INPUTS-1:0] past_run = run_ends ? ALL << remaining[$clog2(INPUTS):0] : 0;
   wire [RUN_BITS-1:0] borrowed = STEP - remaining;

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
-from ..files import cache_folder, forget_oldest, write_whole
+from .errors import InputError
+from .files import cache_folder, forget_oldest, write_whole
 
 _KEPT = 2000
 
@@ -24,7 +24,7 @@ def _digest(data: bytes) -> str:
 @functools.cache
 def _version() -> str:
     """The package's source, which changes more often than its number."""
-    files = sorted(path for kind in ("py", "v") for path in Path(__file__).parents[1].rglob(f"*.{kind}"))
+    files = sorted(path for kind in ("py", "v") for path in Path(__file__).parent.rglob(f"*.{kind}"))
     return _digest(b"".join(path.read_bytes() for path in files))
 
 
