@@ -59,14 +59,11 @@ class AttentionCommands:
             for product in job.products
         ]
         self._room = room = tile_sizes(job, rows, self._geometry)
-        # Tiles follow the stage buffer's ring, which rolls into the shortest loops. They keep to fixed places where
-        # there is no room for two, or where a mask of keys must stay for all that it serves.
+        # Tiles keep to fixed places, so that a mask of keys can stay beside them for all the tiles that it serves.
         size = room.stage - room.key_mask
         copies = min((vector.stage.capacity - room.key_mask) // size, 2)
-        self._places: Iterator[int] = map(vector.allocate, itertools.repeat(size))
-        if room.key_mask or copies == 1:
-            self._key_mask = vector.allocate(room.key_mask + copies * size)
-            self._places = itertools.cycle(self._key_mask + room.key_mask + n * size for n in range(copies))
+        self._key_mask = vector.allocate(room.key_mask + copies * size)
+        self._places = itertools.cycle(self._key_mask + room.key_mask + n * size for n in range(copies))
         self._mask_held: Box | None = None
 
     def emit(self) -> None:
