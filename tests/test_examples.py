@@ -41,6 +41,12 @@ def test_kernels(example, tmp_path):
     assert 0.4 < float(re.search(r"at most ([\d.]+) steps from the float function", printed)[1]) <= 0.55
 
 
+def test_custom_node(tmp_path):
+    printed = run_script(ROOT / "examples/custom_node/build_and_run.py", tmp_path)
+    assert "The RTL equals the integer model bit for bit" in printed
+    assert float(re.search(r"signal to noise is ([\d.]+) dB against NumPy", printed)[1]) > 28
+
+
 def test_extern(tmp_path):
     printed = run_script(ROOT / "examples/extern.py", tmp_path)
     from_host, from_eval, from_rtl = (

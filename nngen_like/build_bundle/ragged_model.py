@@ -23,6 +23,7 @@ from ..onnx_import.host_masks import BLIND
 from ..operators.elementwise import Elementwise
 from ..operators.first_axis import ragged_part
 from ..operators.graph import consumers, walk
+from ..operators.real_kernel_call import RealKernelCall
 from ..operators.rearranging import reshaped
 from ..operators.reduction import Reduction
 from ..operators.tensor import Tensor
@@ -190,6 +191,10 @@ class _RaggedGraph:
 
     def _changes(self, op: Tensor) -> dict[str, Any]:
         """To the arguments of its constructor."""
+        if isinstance(op, RealKernelCall):  # the user's functions then see one long sequence, with the same other axes
+            count, first = self._first_axes(op)
+            if not len(first) <= count < len(op.shape):
+                raise _refusal(op, "a kernel needs the tokens on axes of their own, ahead of the last")
         if isinstance(op, Elementwise):
             axis = {"axis": -1} if isinstance(op, ops.softmax) else {}
             if op.row_length:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 import onnx
 
 from ..errors import InputError, SimulationError
+from ..host import HostGraph
 from ..onnx_import import FloatModel, run_original
 from ..operators.first_axis import ragged_part
 from ..operators.graph import walk
-from ..quantize import evaluate_floats, trace_floats
+from ..quantize import evaluate_floats, has_kernels, trace_floats
 
 # Of an output's largest value. It allows for sums in another order, and is less than half a step of int8.
 _TOLERANCE = 1.5e-3
@@ -49,7 +51,22 @@ def verify_import(original: onnx.ModelProto, model: FloatModel, sample: Mapping[
         peak, worst = (float(np.abs(each[defined]).max(initial=0)) for each in (wanted, got - wanted))
         if not worst <= peak * (_FLOAT16_TOLERANCE if wanted.dtype == np.float16 else _TOLERANCE) + 1e-7:
             raise _mismatch(name, f"is off by {worst:.3g}, where its largest value is {peak:.3g}")
+    if model.original is not None and has_kernels(model.output_tensors):
+        _check_meanings(model.original, sample, expected)
     return True
+
+
+def _check_meanings(original: HostGraph, sample: Mapping[str, np.ndarray], meant: Mapping[str, np.ndarray]) -> None:
+    """Where ONNX or the file defines the kernels' operators too, the user's meanings should agree."""
+    with suppress(InputError):
+        for name, wanted in original.run(sample).items():
+            slack = _FLOAT16_TOLERANCE * np.abs(wanted[np.isfinite(wanted)].astype(float)).max(initial=0)
+            if meant[name].shape != wanted.shape or not np.allclose(meant[name], wanted, 0, slack, equal_nan=True):
+                warnings.warn(
+                    f"with the registered meanings, {name!r} differs from what the file itself defines. "
+                    "The hardware follows the meanings; check them",
+                    stacklevel=3,
+                )
 
 
 def _run_in_step(

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import argparse
 
+import numpy as np
+
 from ..build_bundle import noise_samples, verify_import
-from ..onnx_import import Refusal
+from ..onnx_import import FloatModel, Refusal
+from ..quantize import has_kernels, measure_errors, quantize_graph, trace_floats
 from .options import add_model_arguments, import_for, read_model
 from .summary import describe_fates, describe_inputs
 
@@ -22,6 +25,18 @@ def execute(arguments: argparse.Namespace) -> None:
         print(describe_fates(refusal.fates), flush=True)
         raise
     print(describe_inputs(model.ends.inputs), describe_fates(model.fates), sep="\n", flush=True)
-    if verify_import(original, model, noise_samples(model.ends.inputs, 1, model.ends.packing, model.unmasked)):
+    sample = noise_samples(model.ends.inputs, 1, model.ends.packing, model.unmasked)
+    if verify_import(original, model, sample):
         print("The imported float graph matches the file on a random sample.")
+    if has_kernels(model.output_tensors):
+        _try_kernels(model, sample)
     print("Every node can be built.")
+
+
+def _try_kernels(model: FloatModel, sample: dict[str, np.ndarray]) -> None:
+    """Only quantizing runs their scale rules."""
+    outputs, feeds = model.output_tensors, model.feeds(sample)
+    if all(np.isfinite(value).all() for _, value in trace_floats(outputs, feeds)):
+        measure_errors(outputs, quantize_graph(outputs, feeds), feeds)
+    else:
+        print("The kernels are untried, as the model is not finite on a random sample.")

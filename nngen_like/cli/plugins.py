@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from ..files import opened
+from ..kernels.registry import temporary_registrations
 from ..user_code import located
 
 
@@ -18,7 +19,7 @@ from ..user_code import located
 def plugins(files: Sequence[Path]) -> Iterator[dict[str, Any]]:
     """Gives the names that the files define. A later file's hide an earlier one's."""
     names: dict[str, Any] = {}
-    with ExitStack() as stack:
+    with temporary_registrations(), ExitStack() as stack:
         for number, file in enumerate(files):
             module = ModuleType(f"nngen_like_plugin_{number}")
             module.__file__ = str(file)
@@ -34,7 +35,7 @@ def _run(file: Path, module: ModuleType) -> None:
     try:
         exec(compile(source, str(file), "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
-        raise located(error, "the plugin failed", str(file)) from error
+        raise located(error, "the plugin failed", file) from error
 
 
 @contextmanager

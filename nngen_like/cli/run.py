@@ -66,7 +66,8 @@ def execute(arguments: argparse.Namespace) -> None:
         print(f"Wrote {output}.")
     if labels is not None:
         name = bundle.ends.results[0]
-        print(describe_top1(labels, predictions(run_floats(bundle, samples)[name]), predictions(results.outputs[name])))
+        exact = predictions(run_floats(bundle, samples)[name]) if bundle.original else None
+        print(describe_top1(labels, exact, predictions(results.outputs[name])))
     elif output is None:
         for name, value in results.outputs.items():
             text = np.array2string(value, 120, 4, suppress_small=True, threshold=200)
@@ -83,7 +84,8 @@ def _check_output(output: Path, sources: list[Path]) -> None:
 
 def _labels(arguments: argparse.Namespace, bundle: Bundle, samples: Mapping[str, np.ndarray]) -> np.ndarray:
     name = bundle.ends.results[0]
-    first = run_floats(bundle, bundle.ends.select(samples, 0, 1))[name]
+    sample = bundle.ends.select(samples, 0, 1)
+    first = (run_floats(bundle, sample) if bundle.original else run_bundle(bundle, sample, "model").outputs)[name]
     rows = len(first) if len(first) == bundle.input_ports[0].shape[0] else 1  # a model may fix a batch above 1
     path, count = Path(arguments.labels or arguments.input), rows * bundle.ends.count(samples)
     if packing := bundle.ends.packing:  # its last batch need not be full

@@ -70,10 +70,12 @@ def describe_fates(fates: Sequence[Fate]) -> str:
     return "\n".join([*lines, f"{len(fates)} nodes: {total}."])
 
 
-def describe_top1(labels: np.ndarray, exact: np.ndarray, rounded: np.ndarray) -> str:
+def describe_top1(labels: np.ndarray, exact: np.ndarray | None, rounded: np.ndarray) -> str:
     """From the true classes, the float model's and the integer model's."""
-    rows = {"float": exact == labels, "integer": rounded == labels}
+    rows = {kind: each == labels for kind, each in (("float", exact), ("integer", rounded)) if each is not None}
     lines = [f"Top-1 {kind:8} {hits.mean():7.2%} ({hits.sum():,} of {len(hits):,})" for kind, hits in rows.items()]
+    if exact is None:
+        return f"{lines[0]}\nThe bundle holds no float model to compare with, as that needs a plugin's code."
     return "\n".join([*lines, f"They agree on {np.mean(exact == rounded):.2%} of the samples."])
 
 

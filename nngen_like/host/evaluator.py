@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from ..errors import InputError
-from .graph import CHECK
+from .graph import CHECK, Meanings
 from .windows import WINDOW_OPERATORS
 
 
@@ -44,17 +44,27 @@ class Gather(OpRun):
             raise
 
 
-def reference_evaluator(proto: onnx.ModelProto | onnx.GraphProto, opsets: Any = None) -> ReferenceEvaluator:
+def _operator(domain: str, name: str, meaning: Callable[..., np.ndarray]) -> type:
+    def run(self: OpRun, *operands: np.ndarray, **_: Any) -> tuple[np.ndarray, ...]:
+        return (meaning(self.onnx_node, *operands),)
+
+    return type(name, (OpRun,), {"op_domain": domain, "op_schema": None, "_run": run})
+
+
+def reference_evaluator(
+    proto: onnx.ModelProto | onnx.GraphProto, opsets: Any = None, meanings: Meanings | None = None
+) -> ReferenceEvaluator:
     replacements: list[Any] = [DequantizeLinear, Gather, *WINDOW_OPERATORS]
+    replacements += [_operator(*key, meaning) for key, meaning in (meanings or {}).items()]
     return ReferenceEvaluator(proto, opsets, new_ops=replacements)
 
 
 class Evaluator:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, meanings: Meanings) -> None:
         model = onnx.load_model_from_string(data)
         weights = {tensor.name for tensor in model.graph.initializer}  # old files list these as inputs too
         self._inputs = {value.name: value.type.tensor_type for value in model.graph.input if value.name not in weights}
-        self._evaluator = reference_evaluator(model)
+        self._evaluator = reference_evaluator(model, meanings=meanings)
 
     def run(self, sample: Mapping[str, np.ndarray], every_value: bool) -> dict[str, np.ndarray]:
         """An input that `sample` lacks, because no result depends on its value, is zero."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 CHECK = "Checks an input: "
 """How the description starts of a Gather that checks an input."""
 
+Meanings = Mapping[tuple[str, str], Callable[..., np.ndarray]]
+"""For operators that onnx lacks, by domain and name: a function of the node and its operands. No bundle holds any."""
+
 
 @dataclass(frozen=True)
 class HostGraph:
@@ -24,12 +27,13 @@ class HostGraph:
 
     model: bytes = field(repr=False)
     nodes: tuple[str, ...] = ()
+    meanings: Meanings = field(default_factory=dict, repr=False, compare=False)
 
     @cached_property
     def _evaluator(self) -> Evaluator:
         from .evaluator import Evaluator
 
-        return Evaluator(self.model)
+        return Evaluator(self.model, self.meanings)
 
     def run(self, sample: Mapping[str, np.ndarray], *, every_value: bool = False) -> dict[str, np.ndarray]:
         """The outputs for one sample. Each input takes the shape and the type that the graph declares."""

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import functools
 import inspect
-import traceback
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from ..dtypes import DType
 from ..errors import InputError
 from ..formula import port
 from ..operators.kernel_call import KernelCall
 from ..operators.tensor import Tensor
+from ..user_code import located, place_of
 from .block import Block, Trace
 from .builtins import dispatch, wrapped
+from .on_reals import Meaning, RealKernel, ScaleRule
+from .registry import register
 from .steps import steps_of
-
-_NOT_THE_USERS = Path(__file__).parents[1], Path(np.__file__).parent
 
 
 class Kernel:
@@ -62,6 +59,18 @@ class Kernel:
         dtype = dtype or self._holding(result)
         return KernelCall(self.name, operands, steps, result.shape, result.row_length, dtype, name, par)
 
+    def on_reals(self, *, meaning: Meaning, scales: ScaleRule) -> RealKernel:
+        """This kernel as an operator of float graphs, for `ng.quantize`.
+
+        `meaning(*arrays, **attributes)` is what it computes on real numbers. `scales(input_scales, output_scale,
+        **attributes)` gives its other arguments as a dict; "shared" puts its operands and result on one grid.
+        """
+        return RealKernel(self, meaning, scales)
+
+    def register_onnx(self, op_type: str, *, domain: str = "", meaning: Meaning, scales: ScaleRule) -> None:
+        """Import each ONNX node of this operator as `on_reals` has it. A later registration replaces this one."""
+        register(op_type, domain, self.on_reals(meaning=meaning, scales=scales))
+
     def _trace(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Block:
         trace = Trace(dispatch)
 
@@ -97,19 +106,13 @@ class Kernel:
         raise self._refusal(f"its result spans {result.low}..{result.high}; give the dtype that it is to wrap to")
 
     def _refusal(self, reason: str) -> InputError:
-        code = self._function.__code__
-        return InputError(f"{code.co_filename}:{code.co_firstlineno}: {self!r}: {reason}")
+        return InputError(f"{place_of(self._function)}: {self!r}: {reason}")
 
     def _located(self, error: Exception) -> InputError:
-        """At the last line of the user's that ran."""
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if not any(map(Path(frame.filename).is_relative_to, _NOT_THE_USERS))]
-        reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        if "__array_ufunc__" in reason:
+        if "__array_ufunc__" in str(error):
             reason = "NumPy's functions do not work on blocks; use Python's operators and ng's, or a table"
-        if not own:
-            return self._refusal(reason)
-        return InputError(f"{own[-1].filename}:{own[-1].lineno}: {self!r}: {reason}\n    {own[-1].line}".rstrip())
+            error = InputError(reason).with_traceback(error.__traceback__)
+        return located(error, repr(self), self._function)
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:

@@ -17,7 +17,11 @@ from .builder import Builder, Rounding, View
 from .converters import CONVERTERS, ONLY_WHEN
 from .fates import Fate
 from .graph import Graph, Node, Unsupported
+from .kernel_call import convert_kernel
+from .kernel_nodes import kernel_for
 from .quantized_values import UNKEEPABLE, keep_constant_grids
+
+_WAY_FOR_CUSTOM_NODES = "; give it a kernel with register_onnx, which the command runs from --plugin FILE.py"
 
 
 @dataclass(frozen=True)
@@ -73,15 +77,17 @@ def convert(graph: Graph, activation_type: DType, weight_type: DType) -> FloatMo
 
 
 def _convert_node(node: Node, builder: Builder) -> None:
-    if node.op_type not in CONVERTERS and node.op_type not in ONLY_WHEN:
-        raise Unsupported(UNKEEPABLE.get(node.op_type, f"the operator {node.op_type} is not supported"))
+    is_kernel = kernel_for(node.proto)
+    if not is_kernel and node.op_type not in CONVERTERS and node.op_type not in ONLY_WHEN:
+        way_out = _WAY_FOR_CUSTOM_NODES if node.proto.domain else ""
+        raise Unsupported(UNKEEPABLE.get(node.op_type, f"the operator {node.op_type} is not supported{way_out}"))
     if node.fault:
         raise Unsupported(node.fault)
     if node.output not in builder.graph.shapes:
         return  # an earlier node is at fault, and has been listed
     if node.op_type in ONLY_WHEN:
         raise Unsupported(f"it is supported only {ONLY_WHEN[node.op_type]}")
-    result = CONVERTERS[node.op_type](node, builder)
+    result = (convert_kernel if is_kernel else CONVERTERS[node.op_type])(node, builder)
     views = result if isinstance(result, list) else [result]
     if any(node.outputs[len(views) :]):
         raise Unsupported(f"only its first output is supported, not {node.outputs[1:]}")

@@ -9,7 +9,6 @@ import onnx
 
 from ..dtypes import DType, int8
 from ..errors import InputError
-from ..host import HostGraph
 from .convert import Blocked, FloatModel, convert
 from .drop_expands import drop_expands
 from .drop_identities import drop_identities
@@ -28,6 +27,7 @@ from .limits import check_value_sizes
 from .merge_affines import merge_affines
 from .quantized_values import absorb_clamps
 from .read_graph import read_graph
+from .reference import without_user_code
 from .separate_masks import separate_masks
 from .split_host import hardware_part
 from .split_layers import split_layers
@@ -73,7 +73,7 @@ def import_model(
     also gets embeddings, box decoding, and any head or tail that the hardware cannot do. Without `fuse`, what follows a
     linear operator stays an operator.
     """
-    model = upgraded(model)
+    file, model = model, upgraded(model)
     whole = read_graph(model)
     in_file = list(whole.nodes)
     for rewrite in FIRST_PASSES:
@@ -107,5 +107,5 @@ def import_model(
         else:
             fates = tuple(node_fates(in_file, rule, share, graph, {}))
             unmasked = {name: value for mask in masks for name, value in mask.showing.items()}
-            original = HostGraph(model.SerializeToString())
+            original = without_user_code(file, model)
             return dataclasses.replace(imported, original=original, fates=fates, unmasked=unmasked)

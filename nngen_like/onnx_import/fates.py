@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..errors import InputError
 from .graph import Graph, Node
 from .host_share import HostRule, Share
+from .kernel_nodes import kernel_for
 
 _NO_OPERATIONS = ("Identity", "Dropout", "Cast")
 _NO_JOB = {
@@ -57,6 +58,8 @@ def node_fates(
     for node in sorted(hardware.nodes, key=lambda node: node.op_type not in _NO_JOB):  # one node can become several
         fates[origin(rule, node)] = ("folded", _NO_JOB[node.op_type]) if node.op_type in _NO_JOB else ("hardware", "")
     for node in hardware.nodes:
+        if real := kernel_for(node.proto):
+            fates[origin(rule, node)] = "hardware", f"as the {real.kernel!r}"
         if node.activation is not None:
             fates[origin(rule, node.activation)] = "folded", f"into {node}"
     for nodes, when in (share.head, "before"), (share.tail, "after"), (share.calls, "called by"):

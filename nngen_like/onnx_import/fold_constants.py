@@ -14,6 +14,7 @@ from onnx import helper, numpy_helper
 from ..errors import InputError
 from ..host.evaluator import reference_evaluator
 from .graph import Graph, Node
+from .kernel_nodes import infer_by_meaning, kernel_for, meanings
 from .limits import MOST_WEIGHT_ELEMENTS, check_size
 from .read_graph import read_body, read_node
 
@@ -74,12 +75,15 @@ def _evaluate(graph: Graph, node: Node, operands: list[str]) -> None:
     }
     names = [name for name in node.outputs if name]
     inputs, outputs = ([helper.make_empty_tensor_value_info(name) for name in each] for each in (feeds, names))
-    evaluator = reference_evaluator(helper.make_graph([node.proto], "fold", inputs, outputs), opsets=graph.opsets)
+    evaluator = reference_evaluator(helper.make_graph([node.proto], "fold", inputs, outputs), graph.opsets, meanings())
     for name, value in zip(names, evaluator.run(None, feeds), strict=True):
         graph.add_constant(name, np.asarray(value))
 
 
 def infer_shapes(graph: Graph, node: Node, operands: list[str]) -> None:
+    if kernel_for(node.proto):
+        infer_by_meaning(graph, node)
+        return
     types = {
         name: helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(graph.types[name]), graph.shapes[name])
         for name in operands

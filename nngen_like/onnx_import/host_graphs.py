@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 
 from ..host import HostGraph
 from .graph import Graph, Node
+from .kernel_nodes import kernel_for
 
 _MATRIX_PRODUCT = re.compile("Conv|Gemm|MatMul|Einsum|LSTM|GRU|RNN|Attention")
 _ADDED = ("Cast 'attention mask'",)  # what a head comes to that has none of the file's nodes
@@ -24,6 +25,8 @@ def host_objection(graph: Graph, node: Node) -> str | None:
     """Why the host will not run the node."""
     from ..host.evaluator import reference_evaluator
 
+    if kernel_for(node.proto):
+        return "a kernel is registered for it, and a bundle holds no Python to run its meaning"
     if multiplies_matrices(node.proto):
         return "the host never runs a convolution or a matrix product"
     if node.proto.op_type.startswith(("Random", "Bernoulli", "Multinomial")) or (

@@ -62,7 +62,7 @@ class HostRule:
     def named(self, name: str) -> list[Node]:
         """What --host NAME means: the node of that name or result, or else every node of that operator."""
         nodes = [node for node in self.graph.nodes if name and name in (node.proto.name, *node.outputs)]
-        nodes = nodes or [node for node in self.graph.nodes if node.op_type == name]
+        nodes = nodes or [node for node in self.graph.nodes if name in (node.op_type, node.proto.op_type)]
         if not nodes:
             raise InputError(f"--host {name}: no node that runs has this name; 'nngen-like check' lists the nodes")
         for node in nodes:

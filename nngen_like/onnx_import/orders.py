@@ -16,14 +16,21 @@ _ON_IMAGES = ("Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalAverageP
 _CHANGE_AXES = ("Transpose", "Reshape", "Gemm", "MatMul")
 
 
-def aligned_operands(node: Node, builder: Builder, names: Sequence[str], rank: int = 1) -> tuple[list[Tensor], Order]:
-    """The values with their axes in one order, and that order: the one that the largest already has."""
+def aligned_operands(
+    node: Node, builder: Builder, names: Sequence[str], rank: int = 1, *, keeps_rows: bool = False
+) -> tuple[list[Tensor], Order]:
+    """The values with their axes in one order, and that order: the one that the largest already has.
+
+    With `keeps_rows`, ONNX's last axis is last in any case.
+    """
     views = list(map(builder.view, names))
     rank = max(1, rank, *(len(view.shape) for view in views))
     views = [view.reshaped((1,) * (rank - len(view.shape)) + view.shape) for view in views]
     largest = max((math.prod(view.shape) for view in views if view.source not in builder.graph.constants), default=0)
     orders = (view.stored_order() for view in views if math.prod(view.shape) >= largest)
     order = next(filter(None, orders), None) or _order_for_readers(builder.graph, node, rank)
+    if keeps_rows:
+        order = tuple(sorted(order, key=lambda axis: axis == rank - 1))
     return [builder.tensor(builder.transposed(view, order)) for view in views], order
 
 

@@ -12,6 +12,7 @@ from ..errors import InputError
 from .expand_contrib import expand_contrib
 from .expand_qoperators import contrib_roundings, expand_qoperators
 from .graph import label
+from .kernel_nodes import claim_nodes
 
 OLDEST_OPSET = 15
 """Older files go through onnx's version converter, so that the passes know one meaning of each operator.
@@ -31,7 +32,7 @@ _ONNX_ERRORS = (
 )
 
 
-def upgraded(original: onnx.ModelProto) -> onnx.ModelProto:
+def upgraded(original: onnx.ModelProto, *, with_kernels: bool = True) -> onnx.ModelProto:
     """A copy with no local functions, a modern opset, and its nodes in an order that can run."""
     model = onnx.ModelProto()
     model.CopyFrom(original)
@@ -44,6 +45,8 @@ def upgraded(original: onnx.ModelProto) -> onnx.ModelProto:
     if version > onnx.defs.onnx_opset_version():
         raise InputError(f"the model has opset {version}, which onnx {onnx.__version__} predates; upgrade onnx")
     _sort_nodes(model.graph)
+    if with_kernels:
+        claim_nodes(model)
     try:
         if model.functions:
             model = _inlined(model)

@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from .first_axis import keeps_samples_apart
 from .graph import walk
+from .real_kernel_call import RealKernelCall
 from .storage import placeholder
 from .tensor import Operator, Tensor
 
@@ -35,7 +36,7 @@ def _batch_size(tensors: list[Tensor]) -> int:
     fed: set[Tensor] = {tensor for tensor in tensors if isinstance(tensor, placeholder)}
     for tensor in tensors:
         if isinstance(tensor, Operator) and fed.intersection(tensor.args):
-            if not keeps_samples_apart(tensor, fed):
+            if isinstance(tensor, RealKernelCall) or not keeps_samples_apart(tensor, fed):  # a meaning sees one shape
                 return 1
             fed.add(tensor)
     return max(1, _BATCH_ELEMENTS // max(tensor.length for tensor in fed))

@@ -8,7 +8,7 @@ from typing import Any
 from ..operators.graph import as_tensors, walk
 from ..operators.prequantized import regrid, stepped_variable
 from ..operators.storage import placeholder
-from ..quantize import LayerError, measure_errors, quantize_graph
+from ..quantize import LayerError, has_kernels, measure_errors, quantize_graph
 from .adopt import adopt
 from .samples import calibration_for
 
@@ -46,9 +46,10 @@ def quantize(
         headroom=calibration.headroom,
         keep_layout=True,
     )
-    errors = measure_errors(results, quantized, calibration.samples) if verbose and inputs else []
+    is_measured = bool(inputs) and (verbose or has_kernels(results))
+    errors = measure_errors(results, quantized, calibration.samples) if is_measured else []
     adopt(results, quantized, calibration.factors)
-    for error in errors:
+    for error in errors if verbose else ():
         if error.operator != "input":  # its samples are integers already
             print(_line(error))
 

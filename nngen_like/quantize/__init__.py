@@ -5,7 +5,7 @@ from .float_model import evaluate_floats, trace_floats
 from .masks import masks_and_lengths
 from .outliers import without_wild_samples
 from .precision import TypeChoice, assign_types
-from .report import EXACT_DB, LayerError, measure_errors
+from .report import EXACT_DB, LayerError, has_kernels, measure_errors
 
 __all__ = [
     "EXACT_DB",
@@ -14,6 +14,7 @@ __all__ = [
     "TypeChoice",
     "assign_types",
     "evaluate_floats",
+    "has_kernels",
     "masks_and_lengths",
     "measure_errors",
     "needs_calibration",

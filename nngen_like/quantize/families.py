@@ -69,6 +69,8 @@ def find_families(outputs: Sequence[Tensor], given: Mapping[Tensor, Grid]) -> li
     families = list(dict.fromkeys(family_of.values()))
     for tensor in tensors:
         copied = (rule_for(tensor).copied or (lambda _: ()))(tensor)
+        if rule_for(tensor).makes_values:
+            family_of[tensor].readers.append(tensor)
         for operand in data_of(tensor):
             if family_of[operand] is not family_of[tensor] or sum(x is operand for x in copied) < tensor.args.count(
                 operand
@@ -118,7 +120,7 @@ def _join(tensor: Tensor, family_of: Mapping[Tensor, Family], given: Mapping[Ten
         return Family([tensor], [tensor], dictate=dictate)
     operands = [x for x in copied if isinstance(x, Tensor) and x in data_of(tensor)]
     numbers = [fixed_value(x).item() for x in copied if x not in operands and x != 0]
-    agree = not numbers and len({(family_of[x].dictate, x.dtype) for x in operands}) == 1
+    agree = not (numbers or rule.makes_values) and len({(family_of[x].dictate, x.dtype) for x in operands}) == 1
     kin = [x for x in operands if x.dtype == tensor.dtype and (agree or family_of[x].dictate is None)]
     if isinstance(tensor, relu | leaky_relu_base):  # these need to choose their zero point
         kin = [x for x in kin if not family_of[x].kept]
@@ -130,6 +132,7 @@ def _join(tensor: Tensor, family_of: Mapping[Tensor, Family], given: Mapping[Ten
         family.numbers += relative.numbers
         family.dictate, family.kept = relative.dictate, relative.kept
     family.members.append(tensor)
+    family.sources += [tensor] * rule.makes_values
     return family
 
 

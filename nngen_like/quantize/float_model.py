@@ -18,6 +18,7 @@ from ..operators.arithmetic import Shift
 from ..operators.graph import walk
 from ..operators.movement import Movement
 from ..operators.prequantized import regrid
+from ..operators.real_kernel_call import RealKernelCall
 from ..operators.reduction import Reduction
 from ..operators.rows import Normalization
 from ..operators.storage import Storage, placeholder
@@ -143,6 +144,7 @@ _MEANINGS: dict[type, Meaning] = {
     ops.sigmoid: lambda op, read: 1 / (1 + np.exp(-read(op.features))),
     ops.exp: _of_operands(np.exp, "features"),
     ops.real_function: lambda op, read: op.at(read(op.features)),
+    RealKernelCall: lambda op, read: op.at(*map(read, op.operands)),
     ops.gelu: float_rows.gelu,
     ops.softmax: float_rows.softmax,
     Normalization: float_rows.norm,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,8 +12,9 @@ import numpy as np
 from ..dtypes import DType
 from ..operators import conv2d, placeholder, scaled_dot_product_attention
 from ..operators.batches import batches
-from ..operators.graph import evaluate
+from ..operators.graph import evaluate, walk
 from ..operators.prequantized import regrid, stepped_variable
+from ..operators.real_kernel_call import RealKernelCall
 from ..operators.tensor import Operator, Tensor
 from .driver import Quantized
 from .float_model import evaluate_floats, float_result, has_weights
@@ -26,6 +28,9 @@ _MOST_SAMPLES, _FEWEST_SAMPLES, _MACS_TO_SPEND = 32, 4, 8e9
 _SHORT_NAMES: dict[type, str] = {placeholder: "input", scaled_dot_product_attention: "attention"}
 
 EXACT_DB = 120.0  # beyond this, the error is float32's
+
+# A kernel is plainly not its meaning if it is this poor, and so far below what rounding its result costs.
+_POOR_KERNEL_DB, _KERNEL_MARGIN_DB = 20, 12
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,7 @@ class LayerError:
 def measure_errors(
     outputs: Sequence[Tensor], quantized: Quantized, samples: Mapping[Tensor, np.ndarray]
 ) -> list[LayerError]:
-    """For each input and operator, on the first of the samples."""
+    """For each input and operator, on the first of the samples. Warns of a kernel that is not what it means."""
     tensors, masks = list(quantized.integer), masks_and_lengths(outputs)
     layers = [t for t in tensors if isinstance(t, Operator | placeholder) and not isinstance(t, regrid)]
     layers = [layer for layer in layers if layer not in masks]
@@ -70,7 +75,22 @@ def measure_errors(
             powers[layer] += [
                 np.square(x, dtype=np.float64).sum() for x in (exact, got - exact, got - alone, held - alone)
             ]
-    return [_layer_error(layer, layer in quantized.kept, *powers[layer]) for layer in layers]
+    errors = [_layer_error(layer, layer in quantized.kept, *powers[layer]) for layer in layers]
+    for layer, error in zip(layers, errors, strict=True):
+        least_db = min(_POOR_KERNEL_DB, error.result_db - _KERNEL_MARGIN_DB)
+        if isinstance(layer, RealKernelCall) and error.own_db < least_db:
+            warnings.warn(
+                f"{layer!r}: the kernel differs from its float meaning. On the calibration samples its signal to noise "
+                f"is {error.own_db:.1f} dB, where rounding allows {min(error.result_db, EXACT_DB):.1f}; "
+                "check its scale rule, and that each value fits the NumPy type that the rule gives it",
+                stacklevel=3,
+            )
+    return errors
+
+
+def has_kernels(outputs: Sequence[Tensor]) -> bool:
+    """Whether the user's own code has a part in quantizing the graph, which only measuring can check."""
+    return any(isinstance(tensor, RealKernelCall) for tensor in walk(outputs))
 
 
 def _layer_error(layer: Tensor, is_kept: bool, signal: float, *noises: float) -> LayerError:

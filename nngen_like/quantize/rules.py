@@ -11,6 +11,7 @@ from ..operators.arithmetic import Shift
 from ..operators.comparison import Comparison
 from ..operators.movement import Movement
 from ..operators.prequantized import regrid
+from ..operators.real_kernel_call import RealKernelCall
 from ..operators.reduction import Extreme, Position
 from ..operators.rows import Normalization
 from ..operators.storage import Storage, placeholder, variable
@@ -22,6 +23,7 @@ from .context import Context, rebuilt
 from .float_model import entry_for, fixed_value, has_weights, shift_gain
 from .functions import quantize_by_table, quantize_extern
 from .kept import quantize_regrid
+from .kernels import quantize_kernel
 from .linear import is_leaky, quantize_linear
 from .norms import quantize_norm
 from .pairs import quantize_pair
@@ -47,6 +49,8 @@ class Rule:
     """Whether the result is a truth value, a position or another whole number, which is not scaled."""
     true_zeros: Pick = lambda op: ()
     """The tensors in which it needs the integer 0 to stand for 0."""
+    makes_values: bool = False
+    """Whether it computes on the `copied` operands, so that their grid must hold its result too."""
 
 
 def _stored_data(tensor: Storage, context: Context) -> Tensor:
@@ -78,6 +82,9 @@ def _tabulated(op: ops.conv2d) -> tuple[Tensor, ...]:
 
 
 _PAIR = Rule(quantize_pair, _named("input", "filter"), true_zeros=lambda op: (op.input, op.filter, *_tabulated(op)))
+
+_KERNEL = Rule(quantize_kernel, true_zeros=lambda op: (op, *op.args))
+_KERNEL_ON_ONE_GRID = Rule(quantize_kernel, copied=_args, true_zeros=lambda op: (op,), makes_values=True)
 
 _RULES: dict[type, Rule] = {
     placeholder: Rule(lambda tensor, context: rebuilt(tensor), copied=_args),
@@ -134,6 +141,8 @@ def rule_for(tensor: Tensor) -> Rule:
         return _RULES[ops.real_function]  # the grids on its two sides are given, and differ
     if isinstance(tensor, ops.matmul) and not has_weights(tensor):
         return _PAIR
+    if isinstance(tensor, RealKernelCall):
+        return _KERNEL_ON_ONE_GRID if tensor.recipe.shares_grid else _KERNEL
     return entry_for(_RULES, tensor)
 
 

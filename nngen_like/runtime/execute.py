@@ -64,7 +64,7 @@ def run_bundle(bundle: Bundle, samples: Mapping[str, Any], backend: str = "model
 def run_floats(bundle: Bundle, samples: Mapping[str, Any]) -> dict[str, Any]:
     """The results of the ONNX model that the bundle was built from."""
     if bundle.original is None:
-        raise InputError("the bundle does not hold its float model; build it again with 'nngen-like build'")
+        raise InputError("the bundle holds no float model, as that needs a plugin's code; run the ONNX file itself")
     ends, given = bundle.ends, Sequences(samples, bundle.ends)
     samples = checked_samples(given.samples, bundle.input_ports)
     numbers = tqdm(range(ends.count(samples)), "float model", unit="sample", delay=2, leave=False, disable=None)
