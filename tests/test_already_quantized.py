@@ -54,7 +54,13 @@ FORMS = {
     "contrib uint16": {"activation_type": Type.QUInt16, "extra_options": {"UseQDQContribOps": True}},
     "symmetric, with its ReLUs": {"extra_options": {"ActivationSymmetric": True}},
     "pairs on weights and for each reader": {"extra_options": {"AddQDQPairToWeight": True, "DedicatedQDQPair": True}},
-    "operators": {"quant_format": Format.QOperator, "per_channel": True, "activation_type": Type.QUInt8},
+    # With 8-bit weights, ONNX Runtime's uint8 x int8 products saturate on x86 processors that lack VNNI.
+    "operators": {
+        "quant_format": Format.QOperator,
+        "per_channel": True,
+        "activation_type": Type.QUInt8,
+        "reduce_range": True,
+    },
     "int8 operators": {"quant_format": Format.QOperator},
 }
 

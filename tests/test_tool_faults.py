@@ -39,11 +39,11 @@ def running(backend, bundle="le bundle"):
     return ["run", bundle, "--input", "données.npy", "--backend", backend]
 
 
-@pytest.mark.parametrize(("moment", "multipliers"), [("os.fsync", 4), ("shutil.rmtree", 8)])
+@pytest.mark.parametrize(("moment", "multipliers"), [("os.fsync", 4), ("os.unlink", 8)])
 def test_a_killed_build_leaves_a_whole_bundle(folder, moment, multipliers):
     """While the new files are written, and while the old ones are removed."""
     script = (
-        "import os, shutil, sys; from nngen_like import cli; from nngen_like.build_bundle import write\n"
+        "import os, sys; from nngen_like import cli; from nngen_like.build_bundle import write\n"
         "def arm(*arguments, real=write.write_testbench):\n"
         f"    real(*arguments); {moment} = lambda *_, **__: os.kill(os.getpid(), 9)\n"
         "write.write_testbench = arm; cli.main(sys.argv[1:])"
