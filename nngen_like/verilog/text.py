@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import re
+from typing import Any
 
 import veriloggen as vg
+from pyverilog.ast_code_generator.codegen import ASTCodeGenerator
+from pyverilog.vparser.ast import Description, Source
+from veriloggen.verilog.to_verilog import VerilogModuleVisitor
 
 _BEGIN, _END = "// Your block, as you wrote it but for the modules' names.\n", "// The end of your block.\n"
 
@@ -15,9 +20,26 @@ def as_written(code: str) -> str:
 
 
 def verilog_text(module: vg.Module) -> str:
-    before, begin, rest = module.to_verilog().partition(_BEGIN)
+    before, begin, rest = _printed(module).partition(_BEGIN)
     users, end, after = rest.rpartition(_END)
     return f"{_laid_out(before)}{begin}{users}{end}{_laid_out(after)}".strip() + "\n"
+
+
+def _printed(top: vg.Module) -> str:
+    """What `top.to_verilog()` gives, in half its time."""
+    modules, visitor = top.get_modules().values(), VerilogModuleVisitor()
+    trees = [visitor.visit(each) for each in modules if not isinstance(each, vg.StubModule)]
+    printer = ASTCodeGenerator()
+    printer.get_template = _template
+    blocks = [each.get_code() for each in modules if isinstance(each, vg.StubModule)]
+    return "".join([printer.visit(Source(None, Description(trees))), *blocks])
+
+
+@functools.cache
+def _template(name: str) -> Any:
+    template = ASTCodeGenerator().get_template(name)
+    template.globals = dict(template.globals)  # Jinja copies these for every node, and its own mapping is slow
+    return template
 
 
 def _laid_out(text: str) -> str:
