@@ -10,8 +10,10 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 demo: $(INSTALLED) simulators
 	.venv/bin/python -m nngen_like demo -o build/digits-demo
 
+# The tests start many Pythons, and Verilator compiles its own library for each design unless it has ccache.
 test: $(INSTALLED) test-tools
-	.venv/bin/python -m pytest -n auto
+	@.venv/bin/python -m compileall -q nngen_like
+	OBJCACHE=ccache .venv/bin/python -m pytest -n auto --dist worksteal
 
 lint: $(INSTALLED)
 	.venv/bin/python -m ruff check .
@@ -22,7 +24,7 @@ simulators:
 	@scripts/install_tools.sh iverilog verilator
 
 test-tools: simulators
-	@scripts/install_tools.sh yosys g++ tclsh
+	@scripts/install_tools.sh yosys g++ ccache tclsh
 
 $(INSTALLED): pyproject.toml
 	@PYTHON="$(PYTHON)" scripts/make_venv.sh

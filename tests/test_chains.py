@@ -127,7 +127,7 @@ def test_only_a_new_layout_takes_a_job(shape, change, jobs):
 
 
 @pytest.mark.parametrize(
-    ("convolution", "weight_type", "blocks"),
+    ("convolution", "weight_type", "multipliers"),
     [
         (ng.conv2d, ng.int8, 4),
         (ng.binary_weight_conv2d, ng.uint1, 0),
@@ -136,16 +136,15 @@ def test_only_a_new_layout_takes_a_job(shape, change, jobs):
     ],
     ids=["plain", "binary", "ternary", "log"],
 )
-def test_coded_weights_use_no_dsp_block(convolution, weight_type, blocks, tmp_path):
+def test_coded_weights_need_no_multiplier(convolution, weight_type, multipliers, tmp_path):
     weights = ng.variable(weight_type, (4, 1, 1, 8))
     result = convolution(tensor((1, 4, 4, 8), ng.int16), weights, (1, 1, 1, 1), rshift_out=3, par_ich=2, par_och=2)
     ng.to_verilog(result, "core", tmp_path / "core.v", silent=True)
-    script = "read_verilog core.v; synth_xilinx -top core -flatten -run :coarse; write_json core.json"
+    script = "read_verilog core.v; hierarchy -top core; proc; flatten; write_json core.json"
     subprocess.run(["yosys", "-q", "-p", script], cwd=tmp_path, check=True, capture_output=True)
     cells = json.loads((tmp_path / "core.json").read_text())["modules"]["core"]["cells"]
     kinds = [cell["type"] for cell in cells.values()]
-    assert kinds.count("DSP48E1") == blocks
-    assert "$mul" not in kinds
+    assert kinds.count("$mul") == multipliers
 
 
 def test_chains_that_fold_to_one_formula_may_hold_different_numbers():

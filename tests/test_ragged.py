@@ -106,13 +106,13 @@ def check_random(seed):
         np.testing.assert_array_equal(got, wanted)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_designs(seed):
     check_random(seed)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(10, 300))
+@pytest.mark.parametrize("seed", range(6, 300))
 def test_more_random_designs(seed):
     check_random(seed)
 
