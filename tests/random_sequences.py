@@ -43,7 +43,7 @@ def attention_options(rng, q):
     options = {"causal": rng.random() < 0.4, "dtype": rng.choice([None, None, ng.int8, ng.int16])}
     options |= {"par_ich": rng.choice([1, 2, 4]), "par_och": rng.choice([1, 2, 4])}
     if rng.random() < 0.3:
-        options |= {"log2_scale": holding(ng.int16, 333), "shamt": holding(ng.int8, 2 * q.dtype.width + 6)}
+        options |= {"log2_scale": holding(ng.int16, 333), "shamt": holding(ng.int16, 2 * q.dtype.width + 6)}
         options |= {"out_scale": holding(ng.int16, 77), "out_shamt": rng.choice([6, holding(ng.int8, 6)])}
     return options
 
