@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,7 +14,7 @@ from .errors import InputError, SimulationError
 from .generate import generate, parameter_bytes
 from .operators.first_axis import ragged_part
 from .operators.graph import as_tensors, evaluate, externs, fed_value, feeds_by_name, host_values, walk
-from .operators.ragged import ragged
+from .operators.sequences import pack_feeds
 from .operators.storage import Storage, placeholder
 from .operators.tensor import Tensor
 from .sim import Run, run_samples, write_testbench
@@ -46,10 +46,9 @@ def simulate(
     """
     outputs = as_tensors(objs)
     tensors = walk(outputs)
-    feeds, part = _feeds(tensors, inputs), ragged_part(tensors)
-    unpack = part and _pack_sequences(part.source, feeds)
+    feeds, unpack = pack_feeds(tensors, _feeds(tensors, inputs))
     values = _stored_values(tensors, feeds)
-    if part:
+    if part := ragged_part(tensors):
         part.source.checked_lengths(values[part.source.lengths])
     design = generate(outputs, name, config)
     accelerator, sample = design.accelerator, [values[tensor] for tensor in design.layout.inputs]
@@ -74,10 +73,7 @@ def simulate(
     if check:
         for tensor, got, wanted in zip(outputs, run.outputs, expected, strict=True):
             _compare(tensor, got, wanted)
-    if part and unpack:
-        pairs = zip(outputs, run.outputs, strict=True)
-        return replace(run, outputs=[unpack(got) if tensor in part.tensors else got for tensor, got in pairs])
-    return run
+    return replace(run, outputs=list(map(unpack, outputs, run.outputs)))
 
 
 def _feeds(tensors: list[Tensor], inputs: Mapping[Any, Any] | None) -> dict[Tensor, Any]:
@@ -89,45 +85,6 @@ def _feeds(tensors: list[Tensor], inputs: Mapping[Any, Any] | None) -> dict[Tens
             known = ", ".join(repr(tensor) for tensor in stored if isinstance(tensor, placeholder))
             raise InputError(f"the network has no input {key!r}; its inputs are {known or 'none'}")
     return feeds_by_name(stored, inputs) | {key: value for key, value in inputs.items() if isinstance(key, Tensor)}
-
-
-def _pack_sequences(source: ragged, feeds: dict[Tensor, Any]) -> Callable[[np.ndarray], Any] | None:
-    """Packs lists and padded arrays in place, and gives the way back. None if they came packed."""
-    given, capacity = feeds.get(source.lengths), source.shape[0]
-    inputs = [t for t in feeds if isinstance(t, placeholder) and len(t.shape) > 1 and t.shape[0] == capacity]
-    if given is None:
-        sequences = {t: list(map(np.asarray, feeds[t])) for t in inputs if isinstance(feeds[t], list | tuple)}
-    elif np.ndim(given) == 2:
-        mask = np.asarray(given) != 0
-        padded = {t: np.asarray(feeds[t]) for t in inputs if np.shape(feeds[t]) != t.shape}
-        for tensor, array in padded.items():
-            if array.shape[:2] != mask.shape:
-                raise tensor.refusal(f"it was fed the shape {array.shape}; pad it as its mask is, to {mask.shape}")
-        sequences = {t: [row[seen] for row, seen in zip(array, mask, strict=True)] for t, array in padded.items()}
-    else:
-        return None
-    if not sequences:
-        return None
-
-    lengths = [len(np.atleast_1d(row)) for row in next(iter(sequences.values()))]
-    if (unused := source.lengths.length - len(lengths)) < 0:
-        raise source.refusal(f"it holds {source.lengths.length} sequences, not {len(lengths)}; split the batch")
-    (feeds[source.lengths],) = source.checked_lengths(np.array(lengths + [0] * unused))
-    for tensor, rows in sequences.items():
-        token = tensor.shape[1:]
-        if [row.shape if row.size else (0, *token) for row in rows] != [(length, *token) for length in lengths]:
-            raise tensor.refusal(f"give it sequences of {lengths} tokens, with each token of the shape {token}")
-        spare = np.zeros((capacity - sum(lengths), *token), bool)
-        feeds[tensor] = np.concatenate([*(row for row in rows if row.size), spare])
-
-    def unpack(packed: np.ndarray) -> Any:
-        if given is None:
-            return np.split(packed, np.cumsum(lengths, dtype=int))[:-1]
-        result = np.zeros(mask.shape + packed.shape[1:], packed.dtype)
-        result[mask] = packed[: sum(lengths)]
-        return result
-
-    return unpack
 
 
 def _stored_values(tensors: list[Tensor], feeds: Mapping[Tensor, Any]) -> dict[Storage, np.ndarray]:

@@ -36,6 +36,19 @@ def test_ragged_equals_padded_on_the_real_tokens(causal):
     assert not got[18:].any()
 
 
+def test_eval_gives_sequences_back_in_the_form_that_it_got_them():
+    outputs = [ng.relu(packed(4)), -ng.constant([3, 4], ng.int8)]
+    padded = np.random.default_rng(0).integers(-128, 128, (3, 5, WIDTH))
+    mask = np.array([[0, 1, 1, 0, 1], [0, 0, 0, 0, 0], [1, 1, 1, 1, 1]], bool)
+    sequences = [row[seen] for row, seen in zip(padded, mask, strict=True)]
+
+    listed, dense = ng.eval(outputs, x=sequences)
+    assert [each.tolist() for each in listed] == [np.maximum(each, 0).tolist() for each in sequences]
+    assert dense.tolist() == [-3, -4]
+    masked, _ = ng.eval(outputs, x=padded, lengths=mask)
+    np.testing.assert_array_equal(masked, np.maximum(padded, 0) * mask[..., None])
+
+
 def run_on(host, lengths):
     feeds = {
         "x": np.random.default_rng(sum(lengths) % 99).integers(-128, 128, (30, WIDTH)),
@@ -138,6 +151,10 @@ def test_a_saved_plan_predicts_from_lengths(tmp_path):
         (lambda: ng.plan(packed() + ng.ragged(ng.ones((30, 1)), ng.placeholder(ng.int8, (3,)))), "one ragged axis"),
         (lambda: layer(packed(), ng.ones((3, 12))), "take no mask"),
         (lambda: ng.eval(packed(), x=np.zeros((30, WIDTH)), lengths=[13, 0, 0]), "from 0 to 12"),
+        (lambda: ng.eval(packed(), x=[np.zeros((13, WIDTH))]), "from 0 to 12"),
+        (lambda: ng.eval(packed(), x=[np.zeros((1, WIDTH))] * 4), "3 sequences, not 4"),
+        (lambda: ng.eval(packed(), x=[np.zeros((2, 5))]), "each token of the shape"),
+        (lambda: ng.eval(packed(), x=np.zeros((3, 5, WIDTH)), lengths=np.ones((3, 4))), "pad it as its mask is"),
         (lambda: ng.plan(layer(packed())).for_lengths([12, 12, 7]), "add up to 31"),
         (lambda: ng.plan(layer(packed())).for_lengths([1] * 4), "up to 3 lengths"),
         (lambda: ng.plan(-ng.ones((3,))).for_lengths([1]), "no ng.ragged"),

@@ -13,6 +13,7 @@ from .elementwise import Elementwise
 from .first_axis import ragged_part
 from .host import extern
 from .movement import upsampling2d
+from .sequences import pack_feeds
 from .storage import Storage, placeholder
 from .tensor import Operator, Tensor
 
@@ -119,6 +120,11 @@ def feeds_by_name(tensors: Iterable[Tensor], named: Mapping[str, Any]) -> dict[T
 
 
 def eval(objs: Any, /, **input_dict: Any) -> list[np.ndarray]:
-    """Run the integer model that the hardware equals bit for bit. A keyword feeds the stored tensor of that name."""
+    """Run the integer model that the hardware equals bit for bit. A keyword feeds the stored tensor of that name.
+
+    Ragged inputs may come in any form that `simulate` takes, and ragged outputs come back in that form.
+    """
     outputs = as_tensors(objs)
-    return evaluate(outputs, feeds_by_name(walk(outputs), input_dict))
+    tensors = walk(outputs)
+    feeds, unpack = pack_feeds(tensors, feeds_by_name(tensors, input_dict))
+    return list(map(unpack, outputs, evaluate(outputs, feeds)))
