@@ -6,6 +6,7 @@ from types import ModuleType as _Module
 from nngen_like.hardware.intrinsic import Intrinsic
 
 from . import area, sim, verify
+from .api.engines import export_program, load_engine, make_engine, save_engine
 from .api.generate import export_ndarray, to_ipxact, to_verilog, to_veriloggen
 from .api.onnx_interface import from_onnx
 from .api.plan import Plan, load_plan

@@ -15,8 +15,10 @@ import veriloggen as vg
 from nngen_like.core.bits import round_up
 from nngen_like.core.errors import InputError
 from nngen_like.core.files import Kind, write_together, write_whole
-from nngen_like.hardware.accelerator import Accelerator, HostCall, RaggedBatch
+from nngen_like.hardware.accelerator import Accelerator, HostCall, LoadedProgram, RaggedBatch
 from nngen_like.hardware.config import parse_config
+from nngen_like.hardware.instruction_set import in_blocks
+from nngen_like.hardware.loadable import LoadableEngine
 from nngen_like.operators.first_axis import ragged_part
 from nngen_like.operators.graph import as_tensors, consumers, externs, walk
 from nngen_like.operators.ragged import ragged
@@ -26,6 +28,7 @@ from nngen_like.scheduler import Schedule, schedule
 from nngen_like.scheduler.jobs.memory_map import word_alignment
 from nngen_like.verilog import top_module, verilog_text
 from nngen_like.verilog.ipxact import IP_KINDS, ip_folder_name, ipxact_files
+from nngen_like.verilog.ports import check_identifier
 
 from .summary import summary
 
@@ -36,20 +39,43 @@ ACCELERATOR_VERILOG = Kind("an accelerator's Verilog", rb"\s*module \w+\s*\(.*\b
 class Generated:
     outputs: tuple[Tensor, ...]
     schedule: Schedule
-    module: vg.Module
+    name: str
+    own_module: vg.Module | None  # None on an engine that is built already
+
+    @property
+    def module(self) -> vg.Module:
+        if self.own_module is None:
+            raise InputError("the engine's Verilog is built already; use ng.save_engine for it, and ng.export_program")
+        return self.own_module
+
+    @property
+    def _engine(self) -> LoadableEngine | None:
+        return self.schedule.design.engine.config.engine
+
+    @cached_property
+    def _program(self) -> tuple[bytes, int]:
+        return in_blocks(self.schedule.design.program.words, self.schedule.design.hash)
+
+    def with_program(self, weights: np.ndarray) -> np.ndarray:
+        """All that belongs at the parameters' address."""
+        if not self._engine:
+            return weights
+        layout = self.schedule.memory_map
+        size = layout.address_space - layout.parameters_address
+        return np.concatenate([np.pad(weights, (0, size))[:size], np.frombuffer(self._program[0], np.uint8)])
 
     @cached_property
     def accelerator(self) -> Accelerator:
         design, layout, jobs = self.schedule.design, self.schedule.memory_map, self.schedule.jobs
         return Accelerator(
-            top=self.module.name,
-            verilog=verilog_text(self.module),
+            top=self._engine.name if self._engine else self.name,
+            verilog=self._engine.verilog if self._engine else verilog_text(self.module),
             ports=design.engine.config.ports,
             inputs=tuple(layout.placements[tensor] for tensor in layout.inputs),
             outputs=tuple(layout.placements[tensor] for tensor in self.outputs),
             parameters_address=layout.parameters_address,
             scratch_address=layout.regions[0].address,
-            address_space=layout.address_space,
+            address_space=design.program.address_space,
             steps=design.program.steps,
             dram=design.engine.config.dram,
             multipliers=design.engine.multipliers,
@@ -61,6 +87,9 @@ class Generated:
                 for op in externs(self.outputs)
             ),
             ragged=self._ragged_batch(),
+            program=LoadedProgram(self.name, layout.address_space, len(self._program[0]), self._program[1])
+            if self._engine
+            else None,
         )
 
     def _ragged_batch(self) -> RaggedBatch | None:
@@ -83,14 +112,16 @@ class Generated:
 def generate(objs: Any, name: str, config: Mapping[str, Any] | None = None, silent: bool = True) -> Generated:
     outputs = as_tensors(objs)
     scheduled = schedule(outputs, parse_config(config))
-    module, layout = top_module(scheduled.design, name), scheduled.memory_map
+    check_identifier("the module name", name)
+    module = None if scheduled.design.engine.loadable_hash else top_module(scheduled.design, name)
+    layout = scheduled.memory_map
     for tensor, placement in layout.placements.items():
         tensor.placement = placement
         tensor.word_alignment = word_alignment(tensor, scheduled.design.engine.config.bus_bits)
         tensor.default_global_addr = layout.regions[layout.region_of.get(tensor, 0)].address
     if not silent:
         print(summary(scheduled))
-    return Generated(tuple(outputs), scheduled, module)
+    return Generated(tuple(outputs), scheduled, name, module)
 
 
 def to_veriloggen(objs: Any, name: str, config: Mapping[str, Any] | None = None, silent: bool = False) -> vg.Module:
@@ -121,7 +152,7 @@ def to_verilog(
         config: Options of the design, such as {'multipliers': 64}. docs/registers.md lists them.
         silent: Whether to leave out the printed schedule and maps.
     """
-    text = generate(objs, name, config, silent).accelerator.verilog
+    text = verilog_text(generate(objs, name, config, silent).module)
     if filename is not None:
         write_whole(Path(filename), text.encode("ascii"), ACCELERATOR_VERILOG)
     return text
@@ -142,7 +173,7 @@ def to_ipxact(
     ipname = name if ipname is None else ipname
     folder = Path(ip_folder_name(ipname))
     design = generate(objs, name, config, silent)
-    files = ipxact_files(design.schedule.design, name, ipname, design.accelerator.verilog)
+    files = ipxact_files(design.schedule.design, name, ipname, verilog_text(design.module))
     kinds = IP_KINDS | {".v": ACCELERATOR_VERILOG}
     write_together(
         {folder / file: (text.encode(), kinds[Path(file).suffix]) for file, text in files.items()}, make_folders=True

@@ -69,13 +69,15 @@ def simulate(
         part.source.checked_lengths(values[part.source.lengths])
     design = generate(outputs, name, config)
     accelerator, sample = design.accelerator, [values[tensor] for tensor in design.schedule.memory_map.inputs]
-    parameters = parameter_bytes({t: value for t, value in values.items() if not isinstance(t, placeholder)})
+    parameters = design.with_program(
+        parameter_bytes({t: x for t, x in values.items() if not isinstance(t, placeholder)})
+    )
     expected = evaluate(outputs, dict(values.items())) if check or folder is not None else []
     if folder is not None:
         calls = host_values(outputs, dict(values.items()))
         bench = testbench_files(accelerator, parameters, sample, expected, calls)
         files = {Path(folder, "testbench", file): (data, TESTBENCH_KINDS[file]) for file, data in bench.items()}
-        files[Path(folder, f"{name}.v")] = accelerator.verilog.encode("ascii"), ACCELERATOR_VERILOG
+        files[Path(folder, f"{accelerator.top}.v")] = accelerator.verilog.encode("ascii"), ACCELERATOR_VERILOG
         write_together(files, make_folders=True)
     (run,) = run_samples(
         accelerator,

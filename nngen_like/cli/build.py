@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the bundle's folder")
     add_design_arguments(parser, f"{MULTIPLIERS}, or the most that fit the board")
     parser.add_argument("--plan", type=Path, metavar="FILE", help="build this saved design, such as one from 'tune'")
+    parser.add_argument("--engine", type=Path, metavar="DIR", help="compile for this engine, which 'engine' wrote")
     parser.add_argument(
         "--clock", type=float, metavar="MHZ", help="the clock to assume for times (default: the board's, or 100)"
     )
@@ -59,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     check_destination(arguments.output)
     choice = DesignChoice(arguments)
-    usual_mhz = choice.board.clock_mhz if choice.board else USUAL_MHZ
+    usual_mhz = place.clock_mhz if (place := choice.board or choice.engine) else USUAL_MHZ
     clock_mhz = checked(Megahertz, usual_mhz if arguments.clock is None else arguments.clock, "--clock")
     original = read_model(arguments)
     model = import_for(arguments, original)
@@ -75,7 +76,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
     quantized = quantize_model(model, samples, types, allow_inaccurate=arguments.allow_inaccurate, say=say)
     design = choice.plan_for(quantized.outputs)
-    say("Writing the Verilog.")
+    say("Writing the program." if choice.engine else "Writing the Verilog.")
     bundle = compile_model(quantized, module_name(arguments.model), design.config)
     on_board = (choice.board.name, choice.board.resources) if choice.board else ("", {})
     widenings = describe_widenings(quantized, design)

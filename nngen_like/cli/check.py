@@ -3,22 +3,39 @@
 from __future__ import annotations
 
 import argparse
+from pathlib import Path
 
 import numpy as np
 
 from nngen_like.api.build import noise_samples, verify_import
+from nngen_like.api.engines import load_engine
+from nngen_like.core.errors import InputError
 from nngen_like.onnx_import import FloatModel, Refusal
 from nngen_like.quantize import has_kernels, measure_errors, quantize_graph, trace_floats
+from nngen_like.runtime import Preparation
 
-from .options import add_model_arguments, import_for, read_model
+from .design import plan_on
+from .options import add_image_arguments, add_model_arguments, import_for, preparation_from, read_model
+from .precision import add_precision_arguments, integer_graph
 from .summary import describe_assignments, describe_inputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
+    parser.add_argument("--engine", type=Path, metavar="DIR", help="also say whether this engine runs it")
+    add_precision_arguments(parser)
+    add_image_arguments(parser, "With --engine, give them if you will give them to 'build'.")
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    engine = load_engine(arguments.engine) if arguments.engine else None
+    if not engine and (
+        arguments.calibrate
+        or arguments.activation_type
+        or arguments.weight_type
+        or preparation_from(arguments, Preparation()) != Preparation()
+    ):
+        raise InputError("data, types and image options matter only to an engine; add --engine DIR, or leave them out")
     original = read_model(arguments)
     try:
         model = import_for(arguments, original)
@@ -31,7 +48,9 @@ def execute(arguments: argparse.Namespace) -> None:
     print("The imported float graph matches the file on a random sample.")
     if has_kernels(model.output_tensors):
         _try_kernels(model, sample)
-    print("Every node can be built.")
+    print("Every node can be built.", flush=True)
+    if engine:
+        print(f"The engine runs it, in about {plan_on(engine, integer_graph(arguments)).cycles:,} cycles.")
 
 
 def _try_kernels(model: FloatModel, sample: dict[str, np.ndarray]) -> None:

@@ -6,6 +6,7 @@ import argparse
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from nngen_like.api.engines import load_engine
 from nngen_like.api.plan import Plan, load_plan
 from nngen_like.api.search import plan
 from nngen_like.api.search.fit import check_against, shortfall
@@ -13,6 +14,7 @@ from nngen_like.core.errors import InputError
 from nngen_like.hardware.boards import Board, board_names, load_board
 from nngen_like.hardware.config import parse_config
 from nngen_like.hardware.intrinsic import Intrinsic
+from nngen_like.hardware.loadable import LoadableEngine
 from nngen_like.operators import conv2d, placeholder
 from nngen_like.operators.graph import walk
 from nngen_like.operators.tensor import Tensor
@@ -69,6 +71,10 @@ def _intrinsic(name: str, defined: Mapping[str, Any]) -> Intrinsic:
     return found[name]
 
 
+def plan_on(engine: LoadableEngine, outputs: Sequence[Tensor]) -> Plan:
+    return plan(outputs, engine=engine, packed_inputs=True, cache=False)
+
+
 def describe_headroom(board: Board) -> str:
     return ", ".join(f"{percent:g}% of {name}" for name, percent in board.headroom.items())
 
@@ -78,6 +84,10 @@ class DesignChoice:
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._options, self.board = design_options(arguments)
+        flags = "board", "plan", "multipliers", "bus_bits", "dsp_packing", "intrinsic"
+        if arguments.engine and (given := [flag for flag in flags if getattr(arguments, flag) is not None]):
+            raise InputError(f"--engine fixes the whole design; leave out --{given[0].replace('_', '-')}")
+        self.engine = load_engine(arguments.engine) if arguments.engine else None
         self._file, self._saved = arguments.plan, arguments.plan and load_plan(arguments.plan)
         if self._saved and {arguments.multipliers, arguments.bus_bits, arguments.dsp_packing} != {None}:
             raise InputError("--plan fixes the whole design; leave out --multipliers, --bus-bits and --dsp-packing")
@@ -89,6 +99,8 @@ class DesignChoice:
         return self._saved.outputs() if self._saved else []
 
     def plan_for(self, outputs: Sequence[Tensor]) -> Plan:
+        if self.engine:
+            return plan_on(self.engine, outputs)
         if self._saved:
             return self._replanned(self._saved, outputs)
         if self.board:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nngen_like.api.build import QuantizedModel
+from nngen_like.api.build import QuantizedModel, quantize_model
 from nngen_like.api.build.pixels import pixel_input, take_pixels
 from nngen_like.api.plan import Plan
 from nngen_like.api.search import plan
@@ -19,11 +19,20 @@ from nngen_like.core.packing import Sequences
 from nngen_like.onnx_import import FloatModel
 from nngen_like.operators.graph import walk
 from nngen_like.operators.tensor import Tensor
-from nngen_like.quantize import EXACT_DB, LayerError, Open, TypeChoice, assign_types, take_types, wide_share
+from nngen_like.quantize import (
+    EXACT_DB,
+    LayerError,
+    Open,
+    TypeChoice,
+    assign_types,
+    needs_calibration,
+    take_types,
+    wide_share,
+)
 from nngen_like.runtime import Preparation, holds_images, load_samples
 from nngen_like.runtime.data import load_sequences
 
-from .options import DATA_FORMS, describe_preparation, say
+from .options import DATA_FORMS, describe_preparation, import_for, preparation_from, read_model, say
 
 _LINE_WIDTH = 116
 
@@ -100,6 +109,21 @@ def calibration_samples(data: Path | None, model: FloatModel, preparation: Prepa
     return samples
 
 
+def integer_graph(arguments: argparse.Namespace) -> list[Tensor]:
+    """Of the calibration, only the types that it leads to change the hardware."""
+    model = import_for(arguments, read_model(arguments))
+    types = open_types(arguments, model)
+    preparation = preparation_from(arguments, Preparation())
+    samples = calibration_samples(arguments.calibrate, model, preparation)
+    types = with_pixel_input(arguments, model, types, preparation, samples)
+    if samples is None and (types.groups or types.layers) and needs_calibration(model.output_tensors):
+        say("With no --calibrate, no type is widened.")
+    quantized = quantize_model(model, samples, types, allow_inaccurate=True)
+    if samples is not None:
+        say(str(quantized.verdict))
+    return quantized.outputs
+
+
 def describe_widenings(quantized: QuantizedModel, design: Plan) -> str:
     """Which types the quantizer widened, and what that costs on this design."""
     judged, groups = quantized.judged, dict[str, list[str]]()
@@ -111,6 +135,8 @@ def describe_widenings(quantized: QuantizedModel, design: Plan) -> str:
     for what, names in sorted(groups.items()):
         text = f"{what}: {', '.join(map(short_name, names))}"
         lines += textwrap.wrap(text, _LINE_WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)
+    if design.config["engine"]:  # which may lack the circuits of the narrow graph
+        return "\n".join(lines)
     narrow_outputs = [judged.narrow.integer[tensor] for tensor in quantized.model.output_tensors]
     narrow = plan(narrow_outputs, design.config | {"schedule": None}, target=design.target, cache=False)
     lines.append(

@@ -31,7 +31,7 @@ def execute(arguments: argparse.Namespace) -> None:
     for name, used in report.resources.items():
         print(f"  {name:7} {used:>9,}" + (f"  ({used / target.device[name]:.0%})" if target.device else ""))
     if report.megahertz is not None:
-        print(f"  {'Clock':7} {report.megahertz:9.1f} MHz, routed out of context at speed grade {grade}")
+        print(f"  {'Clock':7} {report.megahertz:9.1f} MHz, routed with no pins but the clock's, at speed grade {grade}")
     if path := report.critical_path:
         print(f"  {'Delay':7} {path[-1].nanoseconds:9.2f} ns of logic, without routing. The critical path:")
         for step in path:

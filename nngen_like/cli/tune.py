@@ -9,17 +9,13 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from pathlib import Path
 
-from nngen_like.api.build import quantize_model
 from nngen_like.api.search import Front, tune
 from nngen_like.core.errors import InputError
 from nngen_like.hardware.synthesis import TARGETS
-from nngen_like.operators.tensor import Tensor
-from nngen_like.quantize import needs_calibration
-from nngen_like.runtime import Preparation
 
 from .design import add_design_arguments, describe_headroom, design_options
-from .options import add_image_arguments, add_model_arguments, import_for, preparation_from, read_model, say
-from .precision import add_precision_arguments, calibration_samples, open_types, with_pixel_input
+from .options import add_image_arguments, add_model_arguments
+from .precision import add_precision_arguments, integer_graph
 from .summary import printable
 
 _SECONDS_TO_CONNECT = 10
@@ -46,7 +42,7 @@ def execute(arguments: argparse.Namespace) -> None:
     if folder := arguments.output:
         _prepare(folder)
     with _executor(arguments.dask) as executor:
-        outputs = _integer_graph(arguments)
+        outputs = integer_graph(arguments)
         if board:
             print(
                 f"Searching the designs on {printable(board.name)} that leave {describe_headroom(board)}.", flush=True
@@ -58,21 +54,6 @@ def execute(arguments: argparse.Namespace) -> None:
         if board and each.synthesized and (excess := board.excess(each.synthesized)):
             print(f"By Yosys's count, design {number} takes more {' and '.join(excess)} than the headroom allows.")
     print(_save(front, folder) if folder else "To keep them for 'build --plan', add -o DIR.")
-
-
-def _integer_graph(arguments: argparse.Namespace) -> list[Tensor]:
-    """Of the calibration, only the types that it leads to change the hardware."""
-    model = import_for(arguments, read_model(arguments))
-    types = open_types(arguments, model)
-    preparation = preparation_from(arguments, Preparation())
-    samples = calibration_samples(arguments.calibrate, model, preparation)
-    types = with_pixel_input(arguments, model, types, preparation, samples)
-    if samples is None and (types.groups or types.layers) and needs_calibration(model.output_tensors):
-        say("With no --calibrate, no type is widened, and 'build --plan' will keep these types.")
-    quantized = quantize_model(model, samples, types, allow_inaccurate=True)
-    if samples is not None:
-        say(str(quantized.verdict))
-    return quantized.outputs
 
 
 def _prepare(folder: Path) -> None:

@@ -12,6 +12,8 @@ from pydantic import Field, StrictInt
 from nngen_like.core.placement import Placement
 from nngen_like.core.records import Flag
 
+from .registers import OF_PROGRAMS, Register
+
 MOST_PORTS = 4
 
 
@@ -93,6 +95,20 @@ class RaggedBatch:
 
 
 @dataclass(frozen=True)
+class LoadedProgram:
+    """It lies behind the weights, and ends the memory map. The host gives the engine its address, size and hash."""
+
+    model: str  # names the drivers, since several models have the same top module
+    address: int
+    size: int
+    hash: int
+
+    @property
+    def registers(self) -> dict[Register, int]:
+        return dict(zip(OF_PROGRAMS, (self.address, self.size, self.hash), strict=True))
+
+
+@dataclass(frozen=True)
 class Accelerator:
     """Addresses are those of the default map. `steps` names the jobs, in the order that they run."""
 
@@ -112,6 +128,11 @@ class Accelerator:
     design_hash: int = 0  # what its register of that name reads
     ragged: RaggedBatch | None = None  # predictions are then for its fullest batch
     dram: Dram = Dram()
+    program: LoadedProgram | None = None
+
+    @property
+    def scratch_bytes(self) -> int:
+        return (self.parameters_address if self.program else self.address_space) - self.scratch_address
 
     def to_json(self) -> dict[str, Any]:
         """Everything but the Verilog text."""

@@ -14,6 +14,7 @@ from nngen_like.core.records import Count, Flag, Natural, checked_fields, neares
 
 from .accelerator import Dram, Ports
 from .intrinsic import Intrinsic, from_json, to_json
+from .loadable import LoadableEngine, loadable_from_json
 from .overrides import Override, parse_overrides
 
 NO_EFFECT = frozenset({
@@ -64,11 +65,13 @@ class Config:
     packed_filters: Flag = False
     schedule: Mapping[str, Override] = field(default_factory=dict)
     intrinsic: Intrinsic | None = None
+    engine: LoadableEngine | None = None
 
     def options(self) -> dict[str, Any]:
         """As `parse_config` takes them."""
         own = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "ports"}
         own["intrinsic"] = self.intrinsic and to_json(self.intrinsic)
+        own["engine"] = self.engine and self.engine.to_json()
         return vars(self.ports) | own | {"schedule": {name: each.given() for name, each in self.schedule.items()}}
 
     @property
@@ -87,6 +90,10 @@ class Config:
 
 _PORT_KEYS = [f.name for f in fields(Ports)]
 _KEYS = _PORT_KEYS + [f.name for f in fields(Config) if f.name != "ports"]
+_FREE_ON_AN_ENGINE = (
+    "schedule", "memory_latency", "memory_bandwidth", "memory_line", "packed_inputs", "offchipram_chunk_bytes",
+    "default_datawidth",
+)  # fmt: skip
 _PLANNING_ARGUMENTS = "board", "target"
 
 
@@ -106,6 +113,8 @@ def parse_config(options: Mapping[str, Any] | None, **more: Any) -> Config:
     if options is not None and not isinstance(options, Mapping):
         raise InputError(f"config must be a dict such as {{'maxi_datawidth': 64}}, not {options!r}")
     check_keys(given := {**(options or {}), **more})
+    if engine := _engine(given.pop("engine", None)):
+        given = _with_the_engines(given, engine)
     schedule, intrinsic = parse_overrides(given.pop("schedule", None) or {}), given.pop("intrinsic", None)
     if not isinstance(intrinsic, Intrinsic | Mapping | None):
         raise InputError(f"config['intrinsic'] must be an ng.Intrinsic, not {intrinsic!r}")
@@ -114,6 +123,7 @@ def parse_config(options: Mapping[str, Any] | None, **more: Any) -> Config:
     config = Config(
         ports,
         schedule=schedule,
+        engine=engine,
         intrinsic=from_json(intrinsic) if isinstance(intrinsic, Mapping) else intrinsic,
         **checked_fields(Config, {key: given[key] for key in given if key not in NO_EFFECT}, subject),
     )
@@ -129,6 +139,22 @@ def parse_config(options: Mapping[str, Any] | None, **more: Any) -> Config:
         if not is_power_of_two(getattr(config, key) or 1):
             raise InputError(f"config[{key!r}] must be a power of two, not {getattr(config, key)}")
     return _shaped_by(config.intrinsic, config) if config.intrinsic else config
+
+
+def _engine(given: Any) -> LoadableEngine | None:
+    if not isinstance(given, LoadableEngine | Mapping | None):
+        raise InputError(f"config['engine'] must come from ng.load_engine or ng.make_engine, not be {given!r}")
+    return loadable_from_json(given) if isinstance(given, Mapping) else given
+
+
+def _with_the_engines(given: Mapping[str, Any], engine: LoadableEngine) -> dict[str, Any]:
+    for key, value in given.items():
+        if key not in _FREE_ON_AN_ENGINE and key not in NO_EFFECT and value != engine.config.get(key):
+            raise InputError(
+                f"config[{key!r}] cannot be {value!r}: the engine {engine.name} is built, with "
+                f"{engine.config.get(key)!r}; leave the key out"
+            )
+    return {key: value for key, value in engine.config.items() if key != "engine"} | dict(given)
 
 
 def _shaped_by(intrinsic: Intrinsic, config: Config) -> Config:

@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from nngen_like.core.bits import ceil_div, unsigned_bits
+from nngen_like.core.bits import ceil_div, next_power_of_two, unsigned_bits
 from nngen_like.core.dtypes import DType
-from nngen_like.core.formula import Expr
+from nngen_like.core.formula import Expr, nodes
 from nngen_like.core.formula.in_logic import sparing_dsps
 
 from .config import Config
 from .digits import Digits, WeightDigit
 from .intrinsic import Intrinsic
+from .processor import Processor
 
 MOST_BANKS = 4  # of the scratchpad
 WIDEST_RAM, _ULTRA_ROWS = 8, 4096  # an UltraRAM's bytes and words
 _BLOCK_BYTES, _BLOCK_ROWS = 2048, 512  # of the smallest block RAM, at its widest
+NARROW_BITS = 8
+NARROW_COMBINES = "first", "sum", "max"
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Field:
     shift: int
     signed: bool
     running: bool
+    first: int = 0  # its value at the start of a run
 
 
 @dataclass(frozen=True)
@@ -65,15 +69,26 @@ class Buffer:
     may_share: int  # the most neighbouring banks that no access needs two rows of
     is_filled: bool  # with padding or a scalar
     is_written_whole: bool  # nothing of use lies behind a write's last element, up to the next multiple of the grain
+    write_wraps: bool  # a write may go on in the next row
     is_ultra: bool = False  # it lies in UltraRAM, if its banks can share one
+    wide_lanes: int = 0  # if not 0, the later lanes of an access move only NARROW_BITS of each element
 
     @property
     def rows(self) -> int:
         return self.capacity // self.lanes
 
+    def moved_bits(self, lanes: int) -> int:
+        """In an access of so many lanes."""
+        wide = min(self.wide_lanes or lanes, lanes)
+        return wide * self.element_bits + (lanes - wide) * NARROW_BITS
+
     @property
     def in_ultra_ram(self) -> bool:
-        return self.is_ultra and self.rows == _ULTRA_ROWS and self.element_bits <= 9 and self.may_share >= WIDEST_RAM
+        return self.is_ultra and self.rows == _ULTRA_ROWS and 1 < self._in_an_ultra_word <= self.may_share
+
+    @property
+    def _in_an_ultra_word(self) -> int:
+        return WIDEST_RAM // next_power_of_two(ceil_div(self.element_bits, 9))
 
     @property
     def together(self) -> int:
@@ -81,7 +96,16 @@ class Buffer:
         if self.is_written_whole:
             return min(self.write_grain, self.wide_read_grain)
         in_block = max(_BLOCK_BYTES // self.rows, 1) if self.element_bits in (8, 9) and self.rows >= _BLOCK_ROWS else 1
-        return min(self.may_share, self.lanes, WIDEST_RAM if self.in_ultra_ram else in_block)
+        return min(self.may_share, self.lanes, self._in_an_ultra_word if self.in_ultra_ram else in_block)
+
+
+@dataclass(frozen=True)
+class NarrowRequantizers:
+    """Cheaper lanes, for small sums and results of a byte. Other layers use only the lanes before the `first`."""
+
+    first: int
+    sum_bits: int
+    formula: Expr
 
 
 @dataclass(frozen=True)
@@ -101,6 +125,15 @@ class Array:
     transposed_lanes: int  # filters that a transposing load feeds at once; 0 if there is no such load
     digits: Digits  # the most that any layer's operands are cut into
     intrinsic: Intrinsic | None = None  # the user's block, in place of the built-in multipliers
+    narrow: NarrowRequantizers | None = None
+
+    @property
+    def requantizer_formulas(self) -> tuple[Expr, ...]:
+        return (self.requantize, self.narrow.formula) if self.narrow else (self.requantize,)
+
+    @property
+    def wide_requantizers(self) -> int:
+        return self.narrow.first if self.narrow else self.requantizers
 
 
 @dataclass(frozen=True)
@@ -136,12 +169,22 @@ class WindowUnit:
     formula: Expr  # of the ports tap_0, ..., weight_0, ... and kind
     line_length: int  # vectors in the longest row of a tile
     groups: int  # vectors in the longest pixel of one
-    is_weighted: bool
+    kinds: tuple[str, ...]  # for each value of the port kind: weighted, sum or max
     is_padded: bool
+
+    @property
+    def is_weighted(self) -> bool:
+        return "weighted" in self.kinds
 
     @property
     def taps(self) -> int:
         return len(self.phases[0])
+
+    def holds(self, elements: DType, weights: DType | None) -> bool:
+        """Whether its formula takes operands of these types."""
+        types = {"tap_0": elements, "weight_0": weights}
+        ports = ((node, types.get(node.detail)) for node in nodes(self.formula) if node.kind == "port")
+        return all(node.low <= dtype.low and dtype.high <= node.high for node, dtype in ports if dtype)
 
 
 @dataclass(frozen=True)
@@ -158,11 +201,19 @@ class VectorUnit:
     side_buffers: tuple[str, ...]  # channel_* hold a value for each place of the last axis; scalar_* one
     has_tables: bool
     window: WindowUnit | None
+    # For the formulas that no chain has. It has all passes over rows, if there are any.
+    processor: Processor | None = None
+    narrow_sum_bits: int = 0  # of the reducers beyond the stage buffer's wide lanes
+
+    @property
+    def narrowed(self) -> VectorUnit:
+        """As those reducers see it."""
+        return replace(self, combines=NARROW_COMBINES, accumulator_bits=self.narrow_sum_bits)
 
     @property
     def settles(self) -> bool:
         """Whether a command still uses anything once its operands are gathered."""
-        return bool(self.rows or self.side_buffers or self.has_tables or self.window)
+        return bool(self.rows or self.side_buffers or self.has_tables or self.window or self.processor)
 
     @property
     def handover_stream(self) -> int:
@@ -227,6 +278,7 @@ class Engine:
     load_chain: LoadChain | None
     scratchpad_words: int  # of the bus's width
     scratchpad_banks: int  # the neighbouring words that it moves in a cycle
+    loadable_hash: int = 0  # not 0 if it loads its programs from memory
 
     @property
     def multipliers(self) -> int:
@@ -243,8 +295,10 @@ class Engine:
     def weight_shares(self) -> dict[int, range]:
         return weight_shares(self.array.outputs if self.array else 0, self.config.ports.maxi_ports)
 
-    def sparing_dsps(self) -> Engine:
-        """With the narrow products outside the array in logic."""
+    def as_built(self) -> Engine:
+        """With `spare_dsps`, the narrow products outside the array are in logic."""
+        if not self.config.spare_dsps:
+            return self
         array, window = self.array, self.vector.window
         array = array and replace(array, requantize=sparing_dsps(array.requantize))
         window = window and replace(window, formula=sparing_dsps(window.formula))

@@ -12,7 +12,7 @@ from .area.cells import Cells, registers, total
 from .area.families import FAMILIES, Family
 from .area.memories import ram
 from .area.pipelines import pipeline
-from .area.programs import loop_cells, rom_cells, sequencer_cells
+from .area.programs import fetch_cells, loop_cells, queue_cells, rom_cells, sequencer_cells
 from .engine import Engine, Lengths, Sequencer
 from .program import Design
 from .ragged_fields import run_time_fields
@@ -58,10 +58,11 @@ def _parts(family: Family, design: Design) -> dict[str, Cells]:
     for name, sequencer in engine.sequencers.items():
         parts |= UNITS[name].cells(family, engine)
         control = sequencer_cells(family, sequencer) + loop_cells(family, sequencer, UNITS[name].address_bits(engine))
-        parts[name] = parts.get(name, Cells()) + control + rom_cells(family, sequencer, design.program.code[name])
+        code = queue_cells(family) if engine.loadable_hash else rom_cells(family, sequencer, design.program.code[name])
+        parts[name] = parts.get(name, Cells()) + control + code
         if engine.lengths and sequencer.has_guards:
             parts[name] += _length_cells(family, engine, engine.lengths, sequencer)
-    return parts
+    return parts | ({"fetch": fetch_cells(family, engine)} if engine.loadable_hash else {})
 
 
 def _length_cells(family: Family, engine: Engine, limits: Lengths, sequencer: Sequencer) -> Cells:

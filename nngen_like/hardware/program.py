@@ -46,11 +46,12 @@ class Program:
     regions: tuple[Region, ...]
     address_space: int
     steps: tuple[str, ...]  # the jobs' names
+    words: tuple[int, ...] = ()  # in place of `code`, for an engine that loads its programs
 
 
 @dataclass(frozen=True)
 class Design:
-    """An engine with a program in its ROMs."""
+    """An engine with a program, in its ROMs or in memory."""
 
     engine: Engine
     program: Program
@@ -59,6 +60,8 @@ class Design:
     def hash(self) -> int:
         """32 bits, never 0, of all that the hardware is made from."""
         engine, vector = self.engine, self.engine.vector
+        if engine.loadable_hash:
+            return engine.loadable_hash
         formulas = [
             *vector.chains,
             *([vector.window.formula] if vector.window else ()),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .program import Design
-from .registers import MapRegister, Register
+from .registers import OF_PROGRAMS, MapRegister, Register
 
 _COUNTER = Register.COUNT, Register.COUNT_STEP, Register.COUNT_DIVIDER
 
@@ -28,15 +28,14 @@ def register_map(design: Design) -> list[RegisterEntry]:
         Register.ADDRESS_SPACE: program.address_space,
         Register.GLOBAL_OFFSET: config.default_global_addr_offset,
     }
-    fixed: list[Register | MapRegister] = [
-        register
-        for register in Register
-        if register < Register.GLOBAL_ADDR and (config.measurable_main_fsm or register not in _COUNTER)
-    ]
+    is_loadable = bool(design.engine.loadable_hash)
+    absent = [Register.ADDRESS_SPACE] if is_loadable else [*OF_PROGRAMS]
+    absent += () if config.measurable_main_fsm else _COUNTER
+    fixed: list[Register | MapRegister] = [n for n in Register if n < Register.GLOBAL_ADDR and n not in absent]
     if config.use_map_ram:
         fixed += MapRegister
     entries = [RegisterEntry(size * r, r.name.lower(), r.access, defaults.get(r, 0), r.text) for r in sorted(fixed)]
-    for number, region in enumerate(() if config.use_map_ram else program.regions):
+    for number, region in enumerate(() if config.use_map_ram or is_loadable else program.regions):
         name = f"global_addr_{number}" if number else "global_addr"
         address = size * (Register.GLOBAL_ADDR + number)
         entries.append(RegisterEntry(address, name, "rw", region.address, f"Base of {region.name}."))

@@ -35,13 +35,20 @@ class Register(_Described):
     COUNT_STEP = 13, "rw", "The step to count; 0 is idle."
     COUNT_DIVIDER = 14, "rw", "See `count`."
     STEP = 15, "r", "The job whose results are being written or waited for, from 1; 0 when idle."
-    ERROR = 16, "r", "0, or the run's first error: 1 is a bad length, 2 SLVERR and 3 DECERR, plus 4 for a write."
+    ERROR = (
+        16,
+        "r",
+        "0, or the first error: 1 a bad length; 2 SLVERR, 3 DECERR, plus 4 for a write; 8 to 10 a bad program.",
+    )
     ERROR_ADDRESS = 17, "r", "Its bus address: that of the word for a read, and of the burst for a write."
     CYCLES = 18, "r", "Cycles of the latest run. This and the next three are zeroed at start, and wrap."
     ARRAY_CYCLES = 19, "r", "Those in which the array multiplied."
     BYTES_READ = 20, "r", "Bytes that it read from memory."
     BYTES_WRITTEN = 21, "r", "Bytes that it wrote."
     DESIGN_HASH = 22, "r", "Tells designs apart. Weights and the module name have no part in it."
+    PROGRAM_ADDRESS = 23, "rw", "On [an engine](engines.md): the program, from `global_offset`. All else lies below."
+    PROGRAM_BYTES = 24, "rw", "Its length."
+    PROGRAM_HASH = 25, "rw", "Its hash. A program with another hash is not run."
     ADDRESS_SPACE = 31, "r", "Bytes in the default memory map."
     GLOBAL_OFFSET = 32, "rw", "Added to every bus address."
     GLOBAL_ADDR = 33, "rw", "Base of scratch memory. The bases of the outputs, the inputs and the parameters follow."
@@ -57,3 +64,6 @@ class MapRegister(_Described):
 
 ISR_BUSY, ISR_EXTERN = 0, 1
 ERROR_LENGTH = 1
+ERROR_CHECKSUM, ERROR_BOUNDS, ERROR_STALLED = 8, 9, 10
+STALL_BITS = 20  # an engine stops a program after 2**20 cycles in which nothing moves
+OF_PROGRAMS = Register.PROGRAM_ADDRESS, Register.PROGRAM_BYTES, Register.PROGRAM_HASH

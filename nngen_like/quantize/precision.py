@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nngen_like.core.dtypes import DType, int16, int32, int64
+from nngen_like.core.dtypes import DType, int16, int32
 from nngen_like.core.errors import InputError
 from nngen_like.core.grid import Grid
 from nngen_like.operators import conv2d, lerp, scaled_multiply
@@ -19,7 +19,7 @@ from nngen_like.operators.storage import Storage, placeholder
 from nngen_like.operators.tensor import Tensor
 
 from .float_model import fixed_value, has_weights
-from .rules.context import INNER_TYPE
+from .rules.context import INNER_TYPE, bias_type_for
 from .rules.table import is_table
 from .scale_group import ScaleGroup
 from .scales.grouping import data_tensors, find_groups
@@ -81,8 +81,8 @@ _DEPTHWISE_BIAS = DType(24)  # its sums are short, and with this they still fit 
 def fit_biases(layers: Iterable[conv2d]) -> None:
     for op in layers:
         if op.bias is not None and has_weights(op):
-            narrow = _DEPTHWISE_BIAS if op.is_depthwise else int32
-            op.bias.dtype = narrow if op.input.dtype.width + op.filter.dtype.width <= 16 else int64
+            dtype = bias_type_for(op.input.dtype.width + op.filter.dtype.width)
+            op.bias.dtype = _DEPTHWISE_BIAS if op.is_depthwise and dtype == int32 else dtype
 
 
 def _assign_activation_types(outputs: Sequence[Tensor], choices: Sequence[TypeChoice]) -> list[ScaleGroup]:

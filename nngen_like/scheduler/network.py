@@ -12,12 +12,15 @@ import numpy as np
 from nngen_like.core.errors import InputError
 from nngen_like.hardware.config import Config
 from nngen_like.hardware.engine import Lengths
+from nngen_like.hardware.engine_json import engine_of
 from nngen_like.hardware.overrides import Override
 from nngen_like.operators.first_axis import ragged_part
 from nngen_like.operators.graph import labels, walk
 from nngen_like.operators.host import extern
 from nngen_like.operators.tensor import Operator, Tensor
 
+from .engines.fitting import Fitting
+from .engines.lacks import lacking
 from .jobs.cascades import Cascade
 from .jobs.fusion import Fusion, Group, fuse
 from .jobs.job import HostJob, Job, Source
@@ -51,16 +54,24 @@ def lowered(outputs: Sequence[Tensor], config: Config) -> Network:
     unfused = [operator for operator, override in overrides.items() if override.fuse is False]
     tiled = {operator for operator, override in overrides.items() if override.tile}
     sliding: set[Tensor] = {*sliding_layers(tensors)} if config.window_taps else set()
-    fusion = fuse(tensors, outputs, partial(row_length, bus_bits=config.bus_bits), {*unfused}, tiled, sliding)
-    ragged = ragged_part(tensors)
+    ragged, fitting = ragged_part(tensors), Fitting(engine_of(config.engine)) if config.engine else None
+    if ragged and fitting:
+        raise lacking("the sequencers for a ragged batch")
 
     def build(residence: Residence) -> tuple[MemoryMap, JobBuilder, list[Job | HostJob]]:
         layout = lay_out(tensors, outputs, fusion, config, residence.live, residence.slots)
         builder = JobBuilder(fusion, layout, ragged.tensors if ragged else frozenset())
-        return layout, builder, list(map(builder.lower, fusion.groups))
+        jobs = list(map(builder.lower, fusion.groups))
+        return layout, builder, list(map(fitting.bound, jobs)) if fitting else jobs
 
-    residence = Residence(tuple(Cascade(range(n, n + 1)) for n in range(len(fusion.groups))), live_ranges(fusion), {})
-    layout, builder, jobs = build(residence)
+    while True:  # until every job fits the engine, if there is one
+        rows = partial(row_length, bus_bits=config.bus_bits)
+        fusion = fuse(tensors, outputs, rows, {*unfused}, tiled, sliding, not fitting)
+        alone = tuple(Cascade(range(n, n + 1)) for n in range(len(fusion.groups)))
+        layout, builder, jobs = build(residence := Residence(alone, live_ranges(fusion), {}))
+        if not fitting or (fitting.stored <= {*unfused} and sliding.isdisjoint(fitting.unslid)):
+            break
+        unfused, sliding = [t for t in tensors if t in fitting.stored or t in unfused], sliding - fitting.unslid
     if config.scratchpad:
         planner = Planner(jobs, fusion, layout, residence.live, movable(fusion, outputs, jobs), config.bus_bits // 8)
         residence = planner.within(config.scratchpad)

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from nngen_like.hardware.instruction_set import BLOCK_WORDS, WORD_BYTES
 from nngen_like.hardware.units.unit import on_port
 
 from .commands.command import Command
@@ -22,6 +23,8 @@ from .tiling.tile_choice import Tiling
 from .timing import Activity, Timing
 
 _TIMELINE_STEPS = 600  # gaps too short to see at this resolution are closed
+
+_FETCHED_BITS = 8 * WORD_BYTES * BLOCK_WORDS / (BLOCK_WORDS - 1)  # for an instruction
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ def job_reports(
     work: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for command in commands:
         work[command.job][command.unit] += (command.runs * command.beats or command.cycles) * command.weight
+        work[command.job]["read"] += command.instructions * _FETCHED_BITS / geometry.bus_bits
     ends = [0, *map(math.ceil, itertools.accumulate(timing.cycles[index] for index in timed_as))]
     names, fusion, beat, reports = network.names, network.fusion, geometry.bus_bits // 8, []
     for index, (job, group, tiling) in enumerate(zip(network.jobs, fusion.groups, tilings, strict=True)):

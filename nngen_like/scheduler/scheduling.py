@@ -14,6 +14,8 @@ from nngen_like.core.bits import index_bits, unsigned_bits
 from nngen_like.core.errors import InputError
 from nngen_like.hardware.config import Config
 from nngen_like.hardware.engine import Engine
+from nngen_like.hardware.engine_json import engine_of
+from nngen_like.hardware.instruction_set import program_bytes
 from nngen_like.hardware.overrides import Override
 from nngen_like.hardware.program import Design, Program
 from nngen_like.hardware.units import UNITS
@@ -23,6 +25,9 @@ from nngen_like.operators.tensor import Tensor
 from .commands.command import Command
 from .commands.emit import Emitter
 from .commands.encoding import Encoded, encode
+from .commands.loadable_encoding import encode_for
+from .engines.lacks import buffer_lacks, lacking
+from .engines.sizes import geometry_of
 from .jobs.cascades import Cascade
 from .jobs.job import Job
 from .jobs.memory_map import MemoryMap
@@ -73,7 +78,8 @@ def schedule(
 
     `in_full` predicts from every command, which is what the shorter way is tested against.
     """
-    config = replace(config, window_taps=window_taps(walk(outputs), config))
+    config = config if config.engine else replace(config, window_taps=window_taps(walk(outputs), config))
+    in_full = in_full or config.engine is not None
     network = lowered(outputs, config)
     cascades, given = network.residence.cascades, list(lengths or (fullest(network.limits) if network.limits else ()))
     played, timed_as = (cascades, range(len(network.jobs))) if in_full else _without_repeats(network)
@@ -94,8 +100,10 @@ def schedule(
             outline, *predicted, lambda: _listed(network, cascades, tilings, geometry, config).design, network, geometry
         )
 
-    alike = (network.jobs[kind] for kind in network.kinds)
-    return _fastest(engine_sizes([job for job in alike if isinstance(job, Job)], config), on, len(network.jobs))
+    alike = [job for kind in network.kinds if isinstance(job := network.jobs[kind], Job)]
+    if config.engine:
+        return on(geometry_of(engine_of(config.engine), [job for job in network.jobs if isinstance(job, Job)], config))
+    return _fastest(engine_sizes(alike, config), on, len(network.jobs))
 
 
 def _without_repeats(network: Network) -> tuple[Sequence[Cascade], Sequence[int]]:
@@ -137,14 +145,16 @@ def _listed(
     abridged: bool = False,
 ) -> _Listing:
     emitter, layout, names = Emitter(network, cascades, tilings, geometry, abridged), network.layout, network.names
-    by_unit: dict[str, list[Command]] = {unit: [] for unit in UNITS}
-    for command in emitter.transfers.commands:
-        by_unit[command.unit].append(command)
-    encoded = {unit: encode(unit, commands) for unit, commands in by_unit.items() if commands}
     choices = {names[operator]: Override(fuse=False) for operator in network.unfused}
     for group, tiling in zip(network.fusion.groups, tilings, strict=True):
         name = names[group.result]
         choices[name] = replace(tiling.choices, fuse=False) if name in choices else tiling.choices
+    if geometry.engine:
+        return _for_built(replace(geometry.engine, config=replace(config, schedule=choices)), network, emitter)
+    by_unit: dict[str, list[Command]] = {unit: [] for unit in UNITS}
+    for command in emitter.transfers.commands:
+        by_unit[command.unit].append(command)
+    encoded = {unit: encode(unit, commands) for unit, commands in by_unit.items() if commands}
     engine = Engine(
         replace(fixed_engine(config, geometry), schedule=choices),
         tuple(each.finished(config.ultra_ram and each.name == "input") for each in emitter.transfers.buffers.values()),
@@ -161,9 +171,22 @@ def _listed(
     )
     code, steps = {unit: each.code for unit, each in encoded.items()}, tuple(job.name for job in network.jobs)
     program = Program(code, layout.regions, layout.address_space, steps)
-    return _Listing(
-        Design(engine.sparing_dsps() if config.spare_dsps else engine, program), emitter.transfers.commands, encoded
-    )
+    return _Listing(Design(engine.as_built(), program), emitter.transfers.commands, encoded)
+
+
+def _for_built(engine: Engine, network: Network, emitter: Emitter) -> _Listing:
+    for buffer in engine.buffers:
+        for lack in buffer_lacks(buffer, emitter.transfers.buffers[buffer.name].finished()):
+            raise lacking(lack)
+    if emitter.dot and engine.array and emitter.dot.partial_sums > engine.array.partial_sums:
+        raise lacking(f"room for {emitter.dot.partial_sums} rows of partial sums")
+    needed, built = emitter.window and emitter.window.unit(), engine.vector.window
+    if needed and built and (needed.line_length > built.line_length or needed.groups > built.groups):
+        raise lacking(f"line buffers of {needed.line_length} vectors in {needed.groups} groups")
+    steps, layout = tuple(job.name for job in network.jobs), network.layout
+    words, code, commands = encode_for(engine, emitter.transfers.commands, steps)
+    program = Program(code, layout.regions, layout.address_space + program_bytes(len(words)), steps, words)
+    return _Listing(Design(engine.as_built(), program), commands, {})
 
 
 def _at_full_length(listing: _Listing, played: Sequence[Cascade], timed_as: Sequence[int]) -> Design:

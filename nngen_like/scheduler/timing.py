@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from nngen_like.core.bits import index_bits
 from nngen_like.hardware.engine import Engine
+from nngen_like.hardware.instruction_set import BLOCK_WORDS, WORD_BYTES
 from nngen_like.hardware.program import Design, Opcode
 from nngen_like.hardware.ragged_fields import settling_cycles
 from nngen_like.hardware.units import UNITS
@@ -29,6 +30,7 @@ _RESULTS_QUEUED = 16
 _LONGEST_BURST = 256
 _HOST_ANSWER = 16
 _REFETCH = 2  # after a jump
+_FIRST_BLOCK = 32  # from the arrival of a program's first word until it has been checked and queued
 _START, _FINISH = 3, 8
 
 
@@ -104,6 +106,8 @@ class _Player:
         self._steps: list[Command] = []  # the vector unit's
         self._calls: list[tuple[float, Command | None]] = []  # each starts with no command
         self._end = self._drained = 0.0
+        self._words_in_a_beat = engine.config.bus_bits / (8 * WORD_BYTES)
+        self._fetched = float(self._latency + _FIRST_BLOCK)  # when a program from memory has reached this command
         self.activities: list[Activity] = []
 
     def run(self, command: Command) -> None:
@@ -116,7 +120,11 @@ class _Player:
         if self._skipping[unit]:
             self._skip(command)
             return
-        taken = max(self._taken[unit] + 2, self._finished[unit] + 1)
+        if command.instructions:  # they come a word a cycle, on the read unit's bus
+            self._fetched += (words := command.instructions * BLOCK_WORDS / (BLOCK_WORDS - 1))
+            bus = self._channels["read"]
+            bus.data = max(bus.data, self._latency) + words / self._words_in_a_beat
+        taken = max(self._taken[unit] + 2, self._finished[unit] + 1, self._fetched * bool(command.instructions))
         for name, count in command.fields.items():
             if name.startswith("wait_"):
                 taken = max(taken, self._events[name[5:]][count] + 1)

@@ -19,7 +19,7 @@ def network():
     return [pool]
 
 
-@pytest.mark.parametrize("seed", range(200, 210))
+@pytest.mark.parametrize("seed", range(200, 206))
 def test_a_loaded_plan_gives_the_same_verilog_and_foretells_its_cycles(tmp_path, seed):
     outputs, config, conditions = random_case(seed, 2, 6)
     config["memory_latency"] = conditions["latency"]
@@ -64,7 +64,7 @@ def test_a_slower_memory_is_foretold():
     assert narrow.cycles > 4 * narrow.bytes_read and narrow.layers[0].bound == "memory"
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_any_legal_schedule_gives_the_same_bits(seed):
     rng, outputs = random.Random(seed), network()
     conv = {

@@ -11,7 +11,8 @@ from bundles import compiled
 from onnx_models import Net
 
 from nngen_like import InputError
-from nngen_like.api.build import swap, write_bundle
+from nngen_like.api.build import write_bundle
+from nngen_like.core import folder_swap
 from nngen_like.onnx_import import import_model
 from nngen_like.runtime import open_bundle
 
@@ -71,7 +72,7 @@ def test_the_users_files_stay_and_stale_ones_go(folder, build, tmp_path, monkeyp
     if lacks == "hard links":
         monkeypatch.setattr("os.link", failing(errno.EPERM))
     elif lacks == "exchange":
-        monkeypatch.setattr(swap, "_exchanged", lambda *_: False)
+        monkeypatch.setattr(folder_swap, "_exchanged", lambda *_: False)
     build(folder, "two")
     assert snapshot(folder) == snapshot(tmp_path / "clean") | snapshot(mine)
     assert stat.S_IMODE(folder.stat().st_mode) == 0o750
@@ -125,14 +126,14 @@ def test_what_the_build_reads_is_not_lost(folder, build):
 
 
 def test_a_file_that_is_saved_during_the_build_is_kept(folder, build, monkeypatch):
-    def late(*arguments, real=swap._swap):
+    def late(*arguments, real=folder_swap._swap):
         (folder / "pins.xdc").unlink()
         (folder / "pins.xdc").write_text("newer")
         put(folder, "logs/late.txt")
         return real(*arguments)
 
     put(folder, "pins.xdc")
-    monkeypatch.setattr(swap, "_swap", late)
+    monkeypatch.setattr(folder_swap, "_swap", late)
     build(folder, "two")
     assert [(folder / name).read_text() for name in ("pins.xdc", "logs/late.txt")] == ["newer", "logs/late.txt"]
 

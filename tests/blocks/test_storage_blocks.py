@@ -91,7 +91,7 @@ def test_a_buffer_whose_banks_share_rams(bench, rng, ultra):
 
 @pytest.mark.parametrize(("lanes", "rows"), [(1, 1), (3, 3), (2, 5)])
 def test_partial_sums(bench, rng, lanes, rows):
-    block, kept, expected = bench("partial_sums", LANES=lanes, SUM_BITS=10, ROW_BITS=3), {}, deque([None] * 2)
+    block, kept, expected = bench("partial_sums", LANES=lanes, SUM_BITS=10, ROW_BITS=3), {}, deque([None] * 3)
 
     def cycle(totals=None, **inputs):
         expected.append(totals)
@@ -118,12 +118,14 @@ def test_partial_sums(bench, rng, lanes, rows):
 
 
 @pytest.mark.parametrize(
-    ("outputs", "lanes", "used", "copies"), [(4, 4, 3, 1), (8, 2, 8, 1), (8, 2, 5, 3), (2, 2, 2, 4)]
+    ("outputs", "lanes", "few", "used", "copies"),
+    [(4, 4, 4, 3, 1), (8, 2, 2, 8, 1), (8, 2, 2, 5, 3), (2, 2, 2, 2, 4), (8, 4, 2, 7, 2), (4, 4, 1, 3, 3)],
 )
-def test_drain(bench, rng, outputs, lanes, used, copies):
-    block = bench("drain", OUTPUTS=outputs, LANES=lanes, SUM_BITS=12, PIXELS=copies)
-    steps, written, expected = -(-used // lanes), {}, {}
-    block.held = {"drain": steps - 1, "tail": (used - 1) % lanes, "first_channel": 6, "first_address": 50, "pitch": 20}
+def test_drain(bench, rng, outputs, lanes, few, used, copies):
+    block = bench("drain", OUTPUTS=outputs, LANES=lanes, FEW=few, SUM_BITS=12, PIXELS=copies)
+    steps, written, expected = -(-used // few), {}, {}
+    block.held = {"drain": steps - 1, "tail": (used - 1) % few, "first_channel": 6, "first_address": 50, "pitch": 20}
+    block.held["few_lanes"] = few < lanes
     block.cycle(clear=1)
     for group, count in enumerate([copies, copies, max(copies - 1, 1)]):
         sums = [[rng.getrandbits(12) for _ in range(outputs)] for _ in range(copies)]

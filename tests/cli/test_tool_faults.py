@@ -56,7 +56,7 @@ def test_a_killed_build_leaves_a_whole_bundle(folder, moment, multipliers):
 
 
 def test_a_file_system_with_no_exchange_still_replaces_a_bundle(folder, monkeypatch):
-    monkeypatch.setattr("nngen_like.api.build.swap._exchanged", lambda *_: False)
+    monkeypatch.setattr("nngen_like.core.folder_swap._exchanged", lambda *_: False)
     assert main(building("--multipliers", "8")) == 0
     assert open_bundle(Path("le bundle")).accelerator.multipliers == 8
     assert not list(folder.glob(".le*"))

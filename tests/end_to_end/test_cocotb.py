@@ -22,7 +22,7 @@ def with_id_signals(accelerator):
     """
 
 
-@pytest.mark.parametrize("bus_bits", [32, 128])
+@pytest.mark.parametrize("bus_bits", [32, pytest.param(128, marks=pytest.mark.long)])
 def test_an_inference_with_pauses_on_every_channel(tmp_path, bus_bits):
     logits = residual_network()
     accelerator = generate(logits, "net", {"maxi_datawidth": bus_bits}).accelerator

@@ -73,7 +73,7 @@ def soc_without_cpu():
     return soc
 
 
-@pytest.mark.parametrize("bus_bits", [32, 64])
+@pytest.mark.parametrize("bus_bits", [pytest.param(32, marks=pytest.mark.long), 64])
 def test_an_inference_through_the_bridges_of_litex(tmp_path, bus_bits):
     from litex.gen.fhdl.verilog import convert
 

@@ -46,14 +46,14 @@ def check_rtl(name, seed):
     assert [got.tolist() for got in run.outputs] == [expected.tolist() for _, expected in calls]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(1))
 @pytest.mark.parametrize("name", CASES)
 def test_rtl_equals_eval_and_the_reference(name, seed):
     check_rtl(name, seed)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(2, 12))
+@pytest.mark.parametrize("seed", range(1, 12))
 @pytest.mark.parametrize("name", CASES)
 def test_rtl_on_more_designs(name, seed):
     check_rtl(name, seed)

@@ -48,14 +48,15 @@ class Rig:
     def set_latency(self, cycles):
         self.board.command("latency", cycles, self.base)
 
-    def allocate(self, address=BASE):
-        """The board's memory moves to this address, and both it and the cache hold noise."""
+    def allocate(self, address=BASE, offset=0, size=None):
+        """The board's memory moves to this address. From `offset` on, both it and the cache hold noise."""
+        self.size = size or self.size
         noise = np.random.default_rng(address).integers(0, 256, (2, self.size + TABLE_ROOM), np.uint8)
         self.base = address
         self.set_latency(30)
-        self.board.store(0, noise[0, : self.size])
+        self.board.store(offset, noise[0, : self.size])
         buffer = noise[1].copy().view(CachedBuffer)
-        buffer.rig, buffer.device_address = self, address
+        buffer.rig, buffer.device_address, buffer.offset = self, address + offset, offset
         return buffer
 
 
@@ -69,12 +70,12 @@ class CachedBuffer(np.ndarray):
     def flush(self, start=0, size=None):
         start, stop = self._lines(start, size)
         if self.rig.skipped != "flush":
-            self.rig.board.store(start, np.asarray(self)[start:stop])
+            self.rig.board.store(self.offset + start, np.asarray(self)[start:stop])
 
     def invalidate(self, start=0, size=None):
         start, stop = self._lines(start, size)
         if self.rig.skipped != "invalidate":
-            self[start:stop] = self.rig.board.read_memory(start, stop - start)
+            self[start:stop] = self.rig.board.read_memory(self.offset + start, stop - start)
 
 
 @contextmanager

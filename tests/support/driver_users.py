@@ -82,7 +82,7 @@ class CUser:
 
     def __init__(self, built, rig, buffer, parameters, interrupt=False):
         self.library, self.bundle, self.buffer = built.library, built.bundle, buffer
-        self.top = built.bundle.accelerator.top
+        self.top = next(built.folder.glob("*_driver.c")).name.removesuffix("_driver.c")
         self.device = np.zeros(256, np.uint32)
         self.public = Device.from_buffer(self.device)
         functions = {

@@ -25,12 +25,12 @@ def seeds(quick, long):
     return [*quick, *(pytest.param(seed, marks=pytest.mark.long) for seed in long)]
 
 
-@pytest.mark.parametrize("seed", seeds(range(10), range(100, 400)))
+@pytest.mark.parametrize("seed", seeds(range(7), range(100, 400)))
 def test_random_graphs(seed):
     check(*any_graph_case(seed))
 
 
-@pytest.mark.parametrize("seed", seeds((11, 13, 15, 16), range(100, 200)))
+@pytest.mark.parametrize("seed", seeds((11, 15, 16), (13, *range(100, 200))))
 def test_random_images_in_stripes(seed):
     check(*image_case(seed))
 

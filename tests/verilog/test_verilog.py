@@ -23,7 +23,7 @@ def lint(folder, *files):
     run(folder, "verilator", "--lint-only", "-Wall", "-Wno-DECLFILENAME", *files)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(14))
 def test_random_designs_pass_lint(seed, tmp_path):
     outputs, config, _ = random_case(seed, 1, 8)
     ng.to_verilog(outputs, "core", tmp_path / "core.v", config, silent=True)

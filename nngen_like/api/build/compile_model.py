@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from nngen_like.api.generate import export_ndarray, generate
+from nngen_like.api.vivado import vivado_files
 from nngen_like.quantize import masks_and_lengths
 from nngen_like.runtime import Bundle, Connection, with_input_ranges
 
 from .quantize_model import QuantizedModel
-from .vivado import vivado_files
 
 
 def module_name(model: Path) -> str:
@@ -31,14 +31,14 @@ def compile_model(source: QuantizedModel, name: str, config: Mapping[str, Any]) 
     grids = {tensor: quantized.grids[tensor].simplified() for tensor in (*inputs, *floats)}
     bundle = Bundle(
         accelerator,
-        export_ndarray(outputs),
+        design.with_program(export_ndarray(outputs)),
         graph_inputs=tuple(quantized.integer[tensor] for tensor in inputs),
         graph_outputs=tuple(outputs),
         inputs=tuple(Connection(port, grids[t], inputs.index(t)) for port, t in model.inputs.items()),
         outputs=tuple(Connection(port, grids[t], floats.index(t)) for port, t in model.outputs.items()),
         ends=model.ends,
         original=model.original,
-        vendor_files=vivado_files(design),
+        vendor_files=vivado_files(design.schedule.design, accelerator.top, accelerator.verilog),
         accuracy=source.verdict.to_json(),
     )
     seen = {port.name: source.feeds[t] for port, t in model.inputs.items()} if source.feeds else None

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from nngen_like.core.errors import InputError
+from nngen_like.core.folder_swap import replace_files
 from nngen_like.operators.graph import host_values
 from nngen_like.runtime import Bundle
 from nngen_like.runtime.drivers import driver_files
@@ -18,7 +19,6 @@ from nngen_like.runtime.manifest import bundle_files, is_bundle
 from nngen_like.runtime.simulator.runs import testbench_files
 
 from .record import RECORD, built_files, record_of
-from .swap import replace_files
 
 
 def check_destination(folder: Path) -> None:

@@ -25,7 +25,7 @@ from nngen_like.operators.graph import walk
 from nngen_like.operators.tensor import Tensor
 from nngen_like.scheduler import schedule
 from nngen_like.scheduler.jobs.job import Job
-from nngen_like.scheduler.jobs.window_formula import SharedWindow
+from nngen_like.scheduler.jobs.window_formula import window_for
 from nngen_like.scheduler.tiling.geometry import Geometry
 from nngen_like.scheduler.tiling.rough_model import (
     input_cycles,
@@ -137,13 +137,13 @@ class EngineEstimates:
         engine, lanes = self._engine, replace(self._geometry, requantizers=requantizers).stage_lanes
         sizes = {"stage": (lanes, max(capacity, lanes))}
         if built := engine.vector.window:
-            shared = SharedWindow([job for job in self._jobs if job.sliding], window.taps)
-            unit = shared.unit(built.line_length, built.groups)
+            unit = window_for([job for job in self._jobs if job.sliding], window.taps)
+            unit = replace(unit, line_length=built.line_length, groups=built.groups)
             engine = replace(engine, vector=replace(engine.vector, window=unit))
         engine = _with_buffers(
             replace(engine, array=engine.array and replace(engine.array, requantizers=requantizers)), sizes
         )
-        as_built = engine.sparing_dsps() if window.spare_dsps else engine
+        as_built = replace(engine, config=replace(engine.config, spare_dsps=window.spare_dsps)).as_built()
         spared = self._datapaths(as_built, ("dot",)) - self._datapaths(engine, ("dot",))
         return self._datapaths(as_built, _VECTOR_UNITS) - self._usual[_VECTOR_UNITS] + spared
 

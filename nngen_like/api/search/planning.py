@@ -42,6 +42,10 @@ def plan(
         options: More config keys.
     """
     results, given = as_tensors(outputs), given_options(config, options)
+    if engine := parse_config(given).engine:
+        if board is not None or target not in (None, engine.family):
+            raise InputError(f"the engine {engine.name} is built already; leave out the board and the target")
+        target = engine.family
     if board is None:
         return planner(results, _family(target, None), cache)(given)
     return start_search(results, given, load_board(board), target, cache).fastest()
@@ -62,6 +66,8 @@ def given_options(
 def start_search(
     outputs: Sequence[Tensor], given: Mapping[str, Any], board: Board | None, target: str | None, cache: bool
 ) -> Search:
+    if given.get("engine"):
+        raise InputError("an engine is built already, so there is nothing to search; use ng.plan")
     family = _family(target, board)
     return Search(outputs, given, family, board, planner(outputs, family, cache))
 

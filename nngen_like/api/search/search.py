@@ -62,7 +62,7 @@ class Search:
             plain = {"maxi_ports": 1, **given}
             for bus in buses[:2]:
                 options = self._options | {"maxi_datawidth": bus}
-                full = _whole_memory_system(board, options, bool(layers)) | {**given}
+                full = whole_memory_system(board, options, bool(layers)) | {**given}
                 if bus == widest and full.get("scratchpad") and _has_room_for_two_banks(board, bus):
                     self._memories.append(({"vector_lanes": 2 * bus // 8} | full, [bus]))
                 self._memories += [(full, [bus])] * (parse_config(full) != parse_config(plain))
@@ -137,7 +137,7 @@ class Search:
             self._refusals.append(refusal)
 
 
-def _whole_memory_system(board: Board, options: Mapping[str, Any], has_weights: bool) -> dict[str, Any]:
+def whole_memory_system(board: Board, options: Mapping[str, Any], has_weights: bool) -> dict[str, Any]:
     """As many ports as the bandwidth can feed, and the largest scratchpad that the board has room for."""
     config, family, usable = parse_config(options), FAMILIES[board.family], list(board.usable.values())
     word = config.bus_bits // 8

@@ -82,6 +82,11 @@ def _node(kind: str, args: tuple[Expr, ...], low: int, high: int, detail: Any = 
     return _known.setdefault(key, Expr(*key))
 
 
+def stored_node(kind: str, args: tuple[Expr, ...], low: int, high: int, detail: Any) -> Expr:
+    """Exactly as it was, since hardware has been built from it."""
+    return _node(kind, args, low, high, detail)
+
+
 def _is(x: Expr, value: int) -> bool:
     return x.low == x.high == value
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from nngen_like.core.bits import signed_bits
 from nngen_like.core.dtypes import DType
 
@@ -11,6 +13,7 @@ from .stages import DSP_BITS
 _WIDEST_IN_LOGIC = 9  # bits of a factor; each takes an adder
 
 
+@functools.lru_cache(maxsize=256)
 def sparing_dsps(formula: Expr) -> Expr:
     """The same value, with no DSP for a narrow factor, or for the few bits by which a wide one exceeds a DSP."""
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from nngen_like.core.bits import signed_bits, unsigned_bits
 from nngen_like.core.dtypes import DType
 
-from .expression import BITWISE, Expr, constant, known_within, nodes, rewrite, wrap
+from .expression import BITWISE, Expr, constant, equal, known_within, nodes, rewrite, where, wrap
 from .saturation import with_saturated_shifts
 
 # Logic depth in one stage, and what each kind of node takes of it. An adder's carry chain fills most of a stage.
@@ -98,11 +98,32 @@ def is_wiring(node: Expr) -> bool:
     return node.kind in ("constant", "port", "wrap", "within") or by_constant or sign_test
 
 
+def is_rewired(node: Expr) -> bool:
+    """Such wiring has no registers: it is wired again to those of its operand. A DSP takes in only one register."""
+    if not (is_wiring(node) and node.args):
+        return False
+    source = node.args[0]
+    while is_wiring(source) and source.args:
+        source = source.args[0]
+    return width_of(node) >= width_of(node.args[0]) or source.kind == "multiply"
+
+
 def _as_built(node: Expr) -> Expr:
+    if node.kind == "shift_right" and not node.args[1].is_constant:
+        return _with_short_count(node)
     if node.kind != "multiply":
         return node
     shifted = _as_shifts(node) if any(arg.is_constant for arg in node.args) else node
     return _in_slices(node) if shifted is node else shifted
+
+
+def _with_short_count(node: Expr) -> Expr:
+    """A count that is too large or negative becomes all ones, which shifts everything out. That takes its own stage."""
+    (x, count), reach = node.args, signed_bits(node.args[0].low, node.args[0].high).bit_length()
+    if count.low >= 0 and count.high < 1 << reach:
+        return node
+    short = where(equal(count >> reach, 0), wrap(count, DType(reach, False)), (1 << reach) - 1)
+    return known_within(x >> short, (node.low, node.high))
 
 
 def _in_slices(node: Expr) -> Expr:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from nngen_like.core.bits import unsigned_bits
 from nngen_like.core.formula import Expr
-from nngen_like.core.formula.stages import Stages, assign_stages, is_wiring, own_latency, width_of
+from nngen_like.core.formula.stages import Stages, assign_stages, is_rewired, is_wiring, own_latency, width_of
 
 from .cells import Cells, registers, total
 from .families import Family
@@ -54,7 +54,7 @@ def pipeline(
     for node, stage in stages.stage.items():
         bits = read_bits[node]
         cells = Cells() if is_wiring(node) else _logic(family, node, bits, table_depth)
-        if not (node.is_constant or _is_repeated_wiring(node)):
+        if not (node.is_constant or is_rewired(node)):
             in_dsp = family.dsp.has_adder and cells.multipliers == 1
             cells += family.delay(bits, max(last_read[node] - stage - in_dsp, 0))
         if node.kind == "port":
@@ -67,17 +67,12 @@ def pipeline(
     return PipelineCells(lane, shared, stages.latency, tuple(ports.items()))
 
 
-def _is_repeated_wiring(node: Expr) -> bool:
-    """Such a node has no registers: it is wired again to those of its operand."""
-    return is_wiring(node) and bool(node.args) and width_of(node) >= width_of(node.args[0])
-
-
 def _demands(stages: Stages, result_bits: int | None) -> tuple[dict[Expr, int], dict[Expr, int]]:
     """How many of each node's low bits are read, and the last stage that reads them."""
     read_bits = defaultdict(int, {root: min(result_bits or width_of(root), width_of(root)) for root in stages.roots})
     last_read = defaultdict(int, dict.fromkeys(stages.roots, stages.latency))
     for node in reversed(stages.stage):
-        reads_at = last_read[node] if _is_repeated_wiring(node) else stages.stage[node] - own_latency(node)
+        reads_at = last_read[node] if is_rewired(node) else stages.stage[node] - own_latency(node)
         for index, arg in enumerate(node.args):
             read_bits[arg] = max(read_bits[arg], min(_bits_needed(node, index, read_bits[node]), width_of(arg)))
             last_read[arg] = max(last_read[arg], reads_at)

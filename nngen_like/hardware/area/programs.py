@@ -7,14 +7,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from nngen_like.core.bits import unsigned_bits
-from nngen_like.hardware.engine import Sequencer
+from nngen_like.hardware.engine import Engine, Sequencer
+from nngen_like.hardware.instruction_set import QUEUED, WORD_BYTES
 from nngen_like.hardware.program import Instruction
 
 from .cells import Cells, registers, total
 from .families import Family
-from .memories import rom, varying_bits
+from .memories import ram, rom, varying_bits
 
 _SEQUENCER_FLAGS = 8
+_QUEUE_GATES, _FETCH_GATES, _FETCHED_BYTES = 70, 700, 1024
 
 
 def sequencer_cells(family: Family, sequencer: Sequencer) -> Cells:
@@ -54,6 +56,17 @@ def rom_cells(family: Family, sequencer: Sequencer, code: Sequence[Instruction])
         + varying_bits(values, sequencer.value_bits)
     )
     return rom(family, len(code), width) + registers(width)
+
+
+def queue_cells(family: Family) -> Cells:
+    """In place of a ROM, where programs come from memory."""
+    return ram(family, QUEUED, 8 * WORD_BYTES, clocked=False) + family.gates(_QUEUE_GATES) + registers(2 * _QUEUE_GATES)
+
+
+def fetch_cells(family: Family, engine: Engine) -> Cells:
+    bus = engine.config.bus_bits
+    fetched = ram(family, _FETCHED_BYTES * 8 // bus, bus, clocked=False) + family.multiplexer(bus // 32, 32)
+    return fetched + family.gates(_FETCH_GATES) + registers(_FETCH_GATES)
 
 
 def _descriptor(family: Family, sequencer: Sequencer) -> Cells:

@@ -16,7 +16,7 @@ from .tools import find_tool, run_tool
 
 _AIMED_MHZ = 100
 SPEED_GRADES = 6, 7, 8  # of the ECP5, the slowest first
-_NO_ULTRA_RAM = "setattr -unset ram_style m:*"  # a design for an UltraScale+ may ask for it
+_NO_ULTRA_RAM = "setattr -unset ram_style a:ram_style=ultra"  # a design for an UltraScale+ may ask for it
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ TARGETS = {
 
 @dataclass(frozen=True)
 class Report:
-    """`megahertz` is the routed clock, out of context. There is none for a design that `exceeds` the device.
+    """`megahertz` is the routed clock of the core alone. There is none for a design that `exceeds` the device.
 
     The 7 series has no open router, so it gets the `critical_path` through its logic instead.
     """
@@ -108,10 +108,22 @@ def _count(target: Target, cells: Mapping[str, int]) -> dict[str, float]:
     }
 
 
+def _keep_only_clock_pins(netlist: Path) -> None:
+    """The ports are more than a package has. In nextpnr's own mode for that, a clock gets no global net."""
+    data = json.loads(netlist.read_bytes())
+    top = next(module for module in data["modules"].values() if module["attributes"].get("top"))
+    pins = (each for cell in top["cells"].values() for each in cell["connections"].items())
+    clocks = {bit for name, bits in pins if "CLK" in name or name == "WCK" for bit in bits if isinstance(bit, int)}
+    top["ports"] = {name: port for name, port in top["ports"].items() if not clocks.isdisjoint(port["bits"])}
+    netlist.write_text(json.dumps(data), "utf-8")
+
+
 def _route(router: str, folder: Path, speed_grade: int) -> float:
-    device = "--85k", "--speed", str(speed_grade), "--package", "CABGA381", "--out-of-context"
+    _keep_only_clock_pins(folder / "netlist.json")
+    device = "--85k", "--speed", str(speed_grade), "--package", "CABGA381"
     timing = "--freq", str(_AIMED_MHZ), "--timing-allow-fail", "--report", "timing.json"
-    run_tool(router, folder, "--quiet", "--json", "netlist.json", "--seed", "1", *device, *timing)
+    placer = "--placer", "static", "--seed", "1"  # the usual one packs a design with many DSPs too tightly to route
+    run_tool(router, folder, "--quiet", "--json", "netlist.json", *placer, *device, *timing)
     clocks = json.loads((folder / "timing.json").read_text("utf-8"))["fmax"]
     if not clocks:
         raise InputError("the design has no path from one register to another, so it has no clock to report")

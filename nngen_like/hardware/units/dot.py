@@ -65,7 +65,9 @@ def _adder_tree(family: Family, terms: int, bits: int, starts_in_dsp: bool) -> C
 
 
 def _requantizer_cells(family: Family, engine: Engine, array: Array) -> Cells:
-    return pipeline(family, array.requantize, engine.buffer("stage").element_bits).times(array.requantizers)
+    formulas, bits, wide = array.requantizer_formulas, engine.buffer("stage").element_bits, array.wide_requantizers
+    cells = pipeline(family, formulas, bits, only=0).times(wide)
+    return cells + pipeline(family, formulas, bits, only=1).times(array.requantizers - wide) if array.narrow else cells
 
 
 def _pass_cells(family: Family, array: Array, weight_address_bits: int) -> Cells:
@@ -102,10 +104,13 @@ def _feed_cells(family: Family, engine: Engine, array: Array) -> Cells:
     waiting = ceil_div(array.outputs, array.requantizers) * sums
     cells += (registers(waiting) + family.multiplexer(2, waiting - sums)) * array.pixels
     cells += family.multiplexer(array.pixels, sums)
+    if narrow := array.narrow:
+        cells += family.multiplexer(array.requantizers // narrow.first, narrow.first * array.sum_bits)
+        sums = narrow.first * array.sum_bits + (array.requantizers - narrow.first) * narrow.sum_bits
     if not array.partial_sums:
         return cells + family.delay(sums, READ_LATENCY)
     rows = 1 << max(index_bits(array.partial_sums), 1)
-    return cells + ram(family, rows, sums) + family.adder(sums) + registers(3 * sums)
+    return cells + ram(family, rows, sums) + family.adder(sums) + registers(4 * sums)
 
 
 def _cells(family: Family, engine: Engine) -> dict[str, Cells]:
@@ -126,7 +131,7 @@ def _latency(engine: Engine) -> int:
         + in_array
         + (array.pixels if array.pixels > 1 else 0)
         + READ_LATENCY
-        + assign_stages([array.requantize]).latency
+        + assign_stages(array.requantizer_formulas).latency
         + 3
     )
 
@@ -150,6 +155,7 @@ DOT = Unit(
         "stage_pitch": free("elements from one pixel's results to the next"),
         "drain": free("cycles that the requantiser takes for a pixel"),
         "tail": free("requantiser lanes in use in the last of them"),
+        "few_lanes": zeroed("the narrow requantisers stay idle"),
         "resume": zeroed("add the sums that an earlier command left"),
         "suspend": zeroed("leave the sums for a later command"),
         "sum_row": zeroed("where those sums lie"),

@@ -39,13 +39,12 @@ def _cells(family: Family, engine: Engine) -> Cells:
     # A fill that never changes is the reset value of the port's register.
     has_fill = engine.sequencers["load"].varies("literal") or any(each.name == "held" for each in engine.buffers)
     for buffer in engine.buffers:
-        bits = max((format.lanes for format in buffer.formats), default=1) * buffer.element_bits
+        bits = buffer.moved_bits(max((format.lanes for format in buffer.formats), default=1))
         if buffer.name == "scratchpad":
             cells += registers(engine.config.bus_bits)
             continue
-        cells += family.multiplexer(len(buffer.formats) + (has_fill and buffer.is_filled), bits) + registers(
-            bits + buffer.lanes
-        )
+        ways = len(buffer.formats) + (has_fill and buffer.is_filled)  # many formats have bits in common
+        cells += family.multiplexer(min(ways, 2 + ways // 2), bits) + registers(bits + buffer.lanes)
         if buffer.name == "weights" and engine.array:
             cells += _weight_packer(family, buffer, engine.array)
             carried = (each.lanes * each.digit.place for each in buffer.formats if each.digit)
@@ -73,7 +72,7 @@ def _weight_packer(family: Family, buffer: Buffer, array: Array) -> Cells:
     state = array.outputs + 2 * index_bits(array.inputs) + index_bits(buffer.capacity)
     placing = family.shifter(index_bits(array.inputs), (word + chunk) / 2) + family.multiplexer(2, 2 * word)
     if array.transposed_lanes:
-        placing += (registers(word) + family.multiplexer(2, word)) * array.outputs
+        placing += registers(word) * array.outputs + family.multiplexer(2, word)
     return placing + registers(2 * word + state + array.outputs) + family.gates(state)
 
 

@@ -9,7 +9,8 @@ from nngen_like.hardware.area.cells import Cells, registers, total
 from nngen_like.hardware.area.families import Family
 from nngen_like.hardware.area.memories import ram
 from nngen_like.hardware.area.pipelines import PipelineCells, pipeline
-from nngen_like.hardware.engine import Engine, RowValues, VectorUnit
+from nngen_like.hardware.engine import NARROW_BITS, Engine, RowValues, VectorUnit
+from nngen_like.hardware.processor import REGISTER_BITS, alu
 
 from .unit import NEST, RAGGED, READ_LATENCY, STEP, Unit, free, running, zeroed
 from .window import SLIDING, window_cells, window_latency
@@ -17,6 +18,8 @@ from .window import SLIDING, window_cells, window_latency
 OPERAND_LATENCY = READ_LATENCY + 2  # the splat multiplexer, then the operand registers
 TO_QUEUE = 4  # from the chain's result: the packer, the queue, and the way back of its level
 _PASS_FLAGS = 24  # a row's address and a hand-over's travel beside the chain
+_PROCESSOR_CONTROL = 150
+_AROUND_THE_STEPS = 17
 QUEUE_SLACK = 12  # results that the queue holds beyond those under way
 
 
@@ -29,17 +32,20 @@ def _chain_cells(family: Family, engine: Engine) -> Cells:
 def _vector_cells(family: Family, engine: Engine) -> Cells:
     """All but the chains."""
     vector, stage, chain = engine.vector, engine.buffer("stage"), _chain(family, engine)
-    address_bits, bits = index_bits(stage.capacity), vector.lanes * stage.element_bits
+    address_bits, bits = index_bits(stage.capacity), stage.moved_bits(vector.lanes)
     cells = buffer_cells(family, stage, vector.lanes)
-    cells += family.multiplexer(1 + bool(engine.array), stage.lanes * (stage.element_bits + 1) + address_bits)
+    cells += family.multiplexer(1 + bool(engine.array), stage.moved_bits(stage.lanes) + stage.lanes + address_bits)
     cells += family.multiplexer(vector.operands, address_bits) + family.adder(address_bits) + registers(address_bits)
-    cells += registers(bits + _live_lanes(vector) * chain.bits_of("operand_"))
+    wide = min(stage.wide_lanes or vector.lanes, _live_lanes(vector))
+    cells += registers(bits + wide * chain.bits_of("operand_")) + _reducers(family, vector, wide, stage.element_bits)
+    if stage.wide_lanes:
+        cells += _reducers(family, vector.narrowed, vector.lanes - wide, NARROW_BITS)
     if engine.sequencers["vector"].varies("splat"):
         cells += family.multiplexer(2, bits - stage.element_bits)
     cells += family.delay(chain.bits_of("setting_"), OPERAND_LATENCY)
     cells += total(buffer_cells(family, engine.buffer(name)) for name in vector.side_buffers)
     cells += _row_values(family, vector, vector.rows, bits, chain.latency) if vector.rows else Cells()
-    return cells + _reducers(family, vector, stage.element_bits) + _packer(family, engine, chain.latency)
+    return cells + _packer(family, engine, chain.latency)
 
 
 def _live_lanes(vector: VectorUnit) -> int:
@@ -49,7 +55,7 @@ def _live_lanes(vector: VectorUnit) -> int:
 
 def _chain(family: Family, engine: Engine, index: int = 0) -> PipelineCells:
     stored_bits = max(format.dtype.stored_width for format in engine.vector.formats)
-    stored_bits = max(stored_bits, engine.vector.rows.bits if engine.vector.rows else 0)
+    stored_bits = max(stored_bits, engine.vector.rows.bits if engine.vector.rows and engine.vector.rows.shared else 0)
     table_depth = next((next_power_of_two(each.capacity) for each in engine.buffers if each.name == "table"), 0)
     return pipeline(family, engine.vector.chains, stored_bits, table_depth, index)
 
@@ -65,14 +71,30 @@ def _row_values(family: Family, vector: VectorUnit, rows: RowValues, vector_bits
     return shared.times(1) + stored + trees + waiting + flags
 
 
-def _reducers(family: Family, vector: VectorUnit, element_bits: int) -> Cells:
+def _processor_cells(family: Family, engine: Engine) -> dict[str, Cells]:
+    vector, stage = engine.vector, engine.buffer("stage")
+    if not (processor := vector.processor):
+        return {}
+    bits, vector_bits = processor.bits, processor.lanes * stage.element_bits
+    cells = pipeline(family, alu(bits), bits, engine.buffer("data").capacity).times(1)
+    cells += ram(family, processor.lanes << REGISTER_BITS, bits) * 2 + buffer_cells(family, engine.buffer("steps"))
+    cells += family.multiplexer(vector.operands * processor.lanes, stage.element_bits)
+    cells += family.multiplexer(3 + processor.row_values, bits) + family.gates(_PROCESSOR_CONTROL)
+    cells += registers((vector.operands + 1) * vector_bits + 3 * bits) + family.multiplexer(2, vector_bits)
+    if rows := vector.rows:
+        cells += ram(family, rows.capacity, rows.bits) * processor.row_values + _joining(family, rows.bits) * 3
+    return {"processor": cells}
+
+
+def _reducers(family: Family, vector: VectorUnit, lanes: int, element_bits: int) -> Cells:
     bits = vector.accumulator_bits
-    reducer = _joining(family, bits) * (len(vector.combines) - 1)
+    reducer = _joining(family, bits) + family.gates(bits / 2) * (len(vector.combines) - 2)
+    reducer = reducer if vector.combines[1:] else Cells()
     if any(how.startswith("arg") for how in vector.combines):
-        reducer += family.gates(2 * bits) + registers(2 * bits)
+        reducer += family.gates(bits) + registers(2 * bits)
     key_bits = element_bits + index_bits(vector.lanes)
     branch = _joining(family, key_bits) + family.gates(key_bits) + registers(2 * key_bits)
-    return reducer * _live_lanes(vector) + branch * (len(vector.across) * (vector.lanes - 1))
+    return reducer * lanes + branch * (len(vector.across) * (vector.lanes - 1))
 
 
 def _joining(family: Family, bits: int) -> Cells:
@@ -87,7 +109,7 @@ def _packer(family: Family, engine: Engine, chain_latency: int) -> Cells:
         family, next_power_of_two(OPERAND_LATENCY + chain_latency + TO_QUEUE + QUEUE_SLACK), word, clocked=False
     )
     flags = family.delay(engine.vector.lanes + 2, OPERAND_LATENCY + chain_latency) + registers(chain_latency)
-    return family.multiplexer(1 + len(formats), word) + registers(word) + queue + flags
+    return family.multiplexer(min(1 + len(formats), 3 + len(formats) // 2), word) + registers(word) + queue + flags
 
 
 def _latency(engine: Engine) -> int:
@@ -101,6 +123,13 @@ def _latency(engine: Engine) -> int:
     return operands + assign_stages(vector.chains).latency + TO_QUEUE
 
 
+def processor_cycles(engine: Engine, vectors: int, row_steps: int) -> int:
+    """Beside their own steps. A vector reaches the processor through the chain's delay, and the next one waits."""
+    assert engine.vector.processor is not None
+    waiting = OPERAND_LATENCY + window_latency(engine.vector.window) + assign_stages(engine.vector.chains).latency
+    return vectors * (waiting + _AROUND_THE_STEPS) + row_steps * engine.vector.processor.period
+
+
 VECTOR = Unit(
     "vector",
     "Windows, elementwise chains and copies. Every result passes through it on its way to memory.",
@@ -108,6 +137,7 @@ VECTOR = Unit(
         "step": STEP,
         "address": running("each operand's first vector; then the first row's values, and where to hand over"),
         "splat": zeroed("a bit for each operand whose first lane serves all lanes"),
+        "narrow": zeroed("the operands are bytes, and the rest of each element in the stage buffer means nothing"),
         "last_operand": zeroed("operands read for each result"),
         "scalar_address": running("the operands that have one value, in their buffers"),
         "channel_address": running("those that have one for each channel"),
@@ -125,8 +155,13 @@ VECTOR = Unit(
         "open": zeroed("the row goes on in the next command"),
         "setting": free("choices and numbers in the chain's formula"),
         "pass_number": zeroed("which of each row's values the pass finds, from 1; 0 gives results"),
+        "idle_lanes": zeroed("a bit for each lane that lacks the pass's chain"),
         "row_combine": free("how it combines a row"),
         "hands_over": zeroed("what it combines also goes to the input buffer"),
+        "computes": zeroed("the processor takes the place of the chains"),
+        "row_step": free("its first step for the first vector of a row"),
+        "first_step": free("that for the other vectors"),
+        "last_step": free("the step that gives the result"),
         "to_length": zeroed("a row ends at the sequence's length"),
     }
     | SLIDING
@@ -144,10 +179,13 @@ VECTOR = Unit(
         "result_to_keep",
         "from_vector_*",
         "input_claimed",
+        "vector_works",
         "step",
     ),
     cells=lambda family, engine: (
-        {"chains": _chain_cells(family, engine), "vector": _vector_cells(family, engine)} | window_cells(family, engine)
+        {"chains": _chain_cells(family, engine), "vector": _vector_cells(family, engine)}
+        | window_cells(family, engine)
+        | _processor_cells(family, engine)
     ),
     address_bits=lambda engine: index_bits(engine.buffer("stage").capacity),
     latency=_latency,

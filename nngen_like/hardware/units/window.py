@@ -55,6 +55,6 @@ def window_cells(family: Family, engine: Engine) -> dict[str, Cells]:
         cells += buffer_cells(family, taps) * (window.taps * lanes / taps.lanes)
     if window.is_padded:
         cells += buffer_cells(family, engine.buffer("padding")) + family.multiplexer(2, width)
-    cells += family.delay(lanes * engine.buffer("stage").element_bits, window_latency(window))
-    cells += family.multiplexer(2, lanes * engine.vector.accumulator_bits)
+    cells += family.delay(engine.buffer("stage").moved_bits(lanes), window_latency(window))
+    cells += family.multiplexer(2, lanes * (engine.vector.narrow_sum_bits or engine.vector.accumulator_bits))
     return {"window": cells + (family.gates(2) + registers(2)) * (_WALKER_BITS + index_bits(window.line_length))}

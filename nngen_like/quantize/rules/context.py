@@ -7,7 +7,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any
 
-from nngen_like.core.dtypes import DType, int8, int16
+from nngen_like.core.dtypes import DType, int8, int16, int32, int64
 from nngen_like.core.grid import Grid
 from nngen_like.operators.tensor import Tensor
 from nngen_like.quantize.calibration.moments import WindowMoments
@@ -34,6 +34,11 @@ _WIDEST_FILLED = 24
 def used_part(dtype: DType) -> DType:
     """NNgen's default type has 32 bits. One so wide keeps most of them as headroom."""
     return DType(dtype.width if dtype.width <= _WIDEST_FILLED else FACTOR_BITS, dtype.signed)
+
+
+def bias_type_for(product_bits: int) -> DType:
+    """At least 16 bits more than a product has."""
+    return int32 if product_bits <= 16 else DType(48) if product_bits <= 32 else int64
 
 
 def has_spare_bits(dtype: DType) -> bool:

@@ -20,7 +20,7 @@ from .context import FACTOR_BITS, FINE_BITS, INNER_TYPE, Context, has_spare_bits
 from .terms import Term, fitted, rescaled, term_of
 
 _INDEX_BITS = 10  # a wider operand is interpolated
-_KNOT_BITS = 4  # in an octave; more for a fine result, and most where its octaves are few
+KNOT_BITS = 4  # in an octave; more for a fine result, and most where its octaves are few
 _WIDE_RELU6_GRID = Grid(2.0**-12)
 
 
@@ -47,7 +47,7 @@ def _table(op: Activation, context: Context, x: Term, result: Grid, dtype: DType
 
     if source.width > FACTOR_BITS and source.signed and _bends_near_zero(op):
         knot_bits = (
-            _KNOT_BITS + (op.dtype.width > 8) + (op.dtype.width >= FINE_BITS and source.width <= INNER_TYPE.width)
+            KNOT_BITS + (op.dtype.width > 8) + (op.dtype.width >= FINE_BITS and source.width <= INNER_TYPE.width)
         )
         return octave_lookup(
             x.integers, entries(octave_lookup.knots(source, knot_bits)), knot_bits, dtype, name, op.par

@@ -17,11 +17,12 @@ from nngen_like.operators.tables import Tabulated
 from nngen_like.operators.tensor import Tensor
 from nngen_like.quantize.float_model import fixed_value
 
-from .context import MULTIPLIER_TYPE, SHIFT_TYPE, Context, largest_shift, rebuilt, used_part
+from .context import INNER_TYPE, MULTIPLIER_TYPE, SHIFT_TYPE, Context, bias_type_for, largest_shift, rebuilt, used_part
 from .functions import activation_grids
 from .rounding import finest_steps, rounded_together
 
 _SHIFT_LIMIT = 48
+_FINE_MULTIPLIER_TYPE = DType(25)  # a DSP's wider factor
 _SPARE_BIAS_BITS = 8  # beyond a product's; a bias with fewer is added to a shifted sum
 _LEAK_BITS = 8  # beyond the result's, for the negative values that a leak is about to shrink
 _COARSEST_BIAS_STEP, _BIAS_FRACTION_BITS = 1 / 8, 12
@@ -138,7 +139,7 @@ def _read_layer(op: conv2d, context: Context, source: Grid, result: Grid) -> _La
     if not weight_type.signed or weight_type.width < 2 or weight_type.point:
         raise op.refusal(f"weights are quantized to a signed integer of 2 bits or more, not to {weight_type}")
     product_bits = op.input.dtype.width + used_part(weight_type).width
-    bias_type = op.bias.dtype if op.bias else int32 if product_bits <= 16 else int64
+    bias_type = op.bias.dtype if op.bias else bias_type_for(product_bits)
     one_bias, one_scale = (t is not None and context.stores.keeps(t) and t.length == 1 for t in (op.bias, op.scale))
     gains = fixed_value(op.channel_operand("scale")) * np.ones(channels)
     if one_bias and result.zero_point and np.ptp(gains):
@@ -147,7 +148,8 @@ def _read_layer(op: conv2d, context: Context, source: Grid, result: Grid) -> _La
     in_steps = gains * np.max(source.scale) / result.scale
     kept_steps = op.filter.steps * np.abs(in_steps) if isinstance(op.filter, stepped_variable) else None
     # Kept weights cannot make up for a multiplier's rounding, so it must be finer than the result.
-    multiplier_type = int32 if kept_steps is not None and op.dtype.width > 8 else MULTIPLIER_TYPE
+    fine_type = _FINE_MULTIPLIER_TYPE if op.dtype.width <= INNER_TYPE.width else int32
+    multiplier_type = fine_type if kept_steps is not None and op.dtype.width > 8 else MULTIPLIER_TYPE
     return _Layer(
         filters * in_steps[:, None],
         fixed_value(op.channel_operand("bias")) * gains / result.scale + result.zero_point,

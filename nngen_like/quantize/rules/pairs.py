@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from nngen_like.core.dtypes import int32, int64
 from nngen_like.operators import matmul
 from nngen_like.operators.tensor import Tensor
 from nngen_like.quantize.float_model import fixed_value
 
-from .context import MULTIPLIER_TYPE, Context, largest_shift
+from .context import MULTIPLIER_TYPE, Context, bias_type_for, largest_shift
 from .linear import finished_layer, shift_limit, sum_grid
 from .terms import factor_of
 
@@ -26,7 +25,10 @@ def quantize_pair(op: matmul, context: Context) -> Tensor:
             raise op.refusal(f"its bias must hold an offset for each channel; give it the shape {gains.shape}")
         multipliers = np.where(multipliers == 0, 1, multipliers)  # or the zero point would be lost
         bias = bias + result.zero_point * 2.0**shift / multipliers
-    bias_type = int32 if a.bits + b.bits <= 16 and gains.size == 1 else int64
+    # The channels share a shift, so one with a small multiplier needs a larger bias for the same zero point.
+    bias_type = bias_type_for(
+        a.bits + b.bits + MULTIPLIER_TYPE.width * (gains.size > 1 and op not in context.symmetric)
+    )
     changes = {
         "a": a.integers,
         "b": b.integers,

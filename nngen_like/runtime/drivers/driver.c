@@ -453,6 +453,11 @@ accel_status accel_run(accel_device *device, uint32_t timeout_ms) {
     store_lengths(device);
 #endif
     put(device, REG_GLOBAL_OFFSET, device->bus_address);
+#ifdef ACCEL_PROGRAM_HASH /* another model may have had the engine */
+    put(device, REG_PROGRAM_ADDRESS, ACCEL_PROGRAM_ADDRESS);
+    put(device, REG_PROGRAM_BYTES, ACCEL_PROGRAM_BYTES);
+    put(device, REG_PROGRAM_HASH, ACCEL_PROGRAM_HASH);
+#endif
     put(device, REG_INTERRUPT_IER, device->hooks.wait_for_interrupt ? ACCEL_INTERRUPT_CAUSES : 0);
     put(device, REG_START, 1);
     status = serve_until_idle(device, timeout_ms);
@@ -465,6 +470,7 @@ accel_status accel_run(accel_device *device, uint32_t timeout_ms) {
     device->error = get(device, REG_ERROR);
     device->error_address = get(device, REG_ERROR_ADDRESS);
     if (status != ACCEL_OK || !device->error) return status;
+    if (device->error >= ACCEL_ERROR_CHECKSUM) return ACCEL_BAD_PROGRAM;
     return device->error == ACCEL_ERROR_LENGTH ? ACCEL_BAD_LENGTH : ACCEL_BUS_ERROR;
 }
 
@@ -502,6 +508,7 @@ const char *accel_message(accel_status status) {
                "the device's misfit has its name and both ranges. Prepare it as the calibration data was, or set "
                "allow_out_of_range";
     case ACCEL_INPUT_NOT_SET: return "an input was refused, or not set since the parameters or memory changed; set it";
+    case ACCEL_BAD_PROGRAM: return "the engine stopped a damaged program; load the parameters again, in their own memory";
     }
     return "not a status of this driver";
 }

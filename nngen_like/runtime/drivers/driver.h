@@ -36,7 +36,8 @@ typedef enum {
     ACCEL_TOO_MANY,
     ACCEL_BAD_LENGTH,
     ACCEL_OUT_OF_RANGE,
-    ACCEL_INPUT_NOT_SET
+    ACCEL_INPUT_NOT_SET,
+    ACCEL_BAD_PROGRAM
 } accel_status;
 
 typedef struct accel_device accel_device;

@@ -33,6 +33,7 @@ _FOOTER = struct.Struct("<4I4sI")
 _COUNTS, _LIMITS = struct.Struct("<4I"), struct.Struct("<4d")
 _GRID = np.dtype([("scale", "<f8"), ("zero_point", "<i8")])
 _RESET_SECONDS = 1.0
+_PROGRAM_FAULTS = "its checksum is wrong", "it reached beyond its memory", "nothing moved for a long time"
 
 
 class DriverError(Exception):
@@ -54,6 +55,16 @@ class BusError(DriverError):
         super().__init__(
             f"memory answered {'DECERR' if code & 1 else 'SLVERR'} to a {'write' if code & 4 else 'read'} at "
             f"{address:#x}; check that the block design lets the accelerator reach the buffer"
+        )
+
+
+class ProgramError(DriverError):
+    """An engine has stopped a program that is damaged, or is not this model's. `code` is the error register."""
+
+    def __init__(self, code: int) -> None:
+        self.code, cause = code, _PROGRAM_FAULTS[code - DESIGN["error_checksum"]]
+        super().__init__(
+            f"the engine stopped the program, as {cause}; load the parameters again, in a buffer of their own"
         )
 
 
@@ -230,6 +241,8 @@ class Driver:
         else:
             self._store(DESIGN["inputs"], values)
         self._write("GLOBAL_OFFSET", int(self.buffer.device_address))
+        for register, value in DESIGN.get("program", {}).items():  # another model may have had the engine
+            self._write(register, value)
         self._write("INTERRUPT_IER", 0 if self.interrupt is None else DESIGN["interrupt_causes"])
         try:
             self._write("START", 1)
@@ -241,6 +254,8 @@ class Driver:
             self._write("INTERRUPT_IER", 0)
         if (code := self._read("ERROR")) == DESIGN["error_length"]:
             raise LengthError("the core read a bad length; check that the buffer is flushed, and has no other user")
+        if code >= DESIGN["error_checksum"]:
+            raise ProgramError(code)
         if code:
             raise BusError(code, self._read("ERROR_ADDRESS"))
         for name, value in self._fetch(DESIGN["outputs"]).items():

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from nngen_like.core.bits import round_up
-from nngen_like.hardware.registers import ERROR_LENGTH, ISR_BUSY, ISR_EXTERN, Register
+from nngen_like.hardware.registers import ERROR_CHECKSUM, ERROR_LENGTH, ISR_BUSY, ISR_EXTERN, Register
 from nngen_like.runtime import Bundle
 from nngen_like.runtime.interface import Interface, interface_of
 from nngen_like.runtime.parameter_file import VERSION, most_table_bytes
@@ -23,7 +23,8 @@ _CACHE_LINE_BYTES = 64
 
 
 def driver_files(bundle: Bundle) -> dict[str, bytes]:
-    interface, top = interface_of(bundle), bundle.accelerator.top
+    interface, top, program = interface_of(bundle), bundle.accelerator.top, bundle.accelerator.program
+    name = program.model if program else top
     numbers, ports = _numbers(bundle, interface), bundle.accelerator.ports
     registers = {register.name: register * ports.saxi_datawidth // 8 for register in Register}
     names = {"top": top, "interrupt_name": ports.interrupt_name, "registers": registers}
@@ -31,10 +32,10 @@ def driver_files(bundle: Bundle) -> dict[str, bytes]:
     tables = _table_addresses(numbers["memory_bytes"], interface.layout)
     texts = {
         "py": _python_source().replace(_PYTHON_GAP, _PYTHON_GAP.replace("{}", f"(\n{design}\n)")),
-        "h": _c_file("driver.h", top, _header_lines(top.upper(), numbers | {"memory_bytes": tables[-1]}, interface)),
-        "c": _c_file("driver.c", top, _table_lines(registers, interface.layout, tables)),
+        "h": _c_file("driver.h", name, _header_lines(name.upper(), numbers | {"memory_bytes": tables[-1]}, interface)),
+        "c": _c_file("driver.c", name, _table_lines(registers, interface.layout, tables)),
     }
-    return {f"{top}_driver.{suffix}": text.encode() for suffix, text in texts.items()}
+    return {f"{name}_driver.{suffix}": text.encode() for suffix, text in texts.items()}
 
 
 def _source(name: str) -> str:
@@ -73,6 +74,7 @@ def _numbers(bundle: Bundle, interface: Interface) -> dict[str, int]:
         "address_bits": min(accelerator.ports.maxi_addrwidth, 32),  # the drivers make 32-bit accesses
         "interrupt_causes": 1 << ISR_BUSY | 1 << ISR_EXTERN,
         "error_length": ERROR_LENGTH,
+        "error_checksum": ERROR_CHECKSUM,
     }
 
 
@@ -126,6 +128,7 @@ def _header_lines(prefix: str, numbers: dict[str, int], interface: Interface) ->
     yield ""
     counts = {name: len(layout[name]) for name in ("inputs", "outputs", "externs", "tensors")}
     counts |= {name: packing[name] for name in ("sequences", "longest", "capacity")} if packing else {}
+    counts |= {name.lower(): value for name, value in layout.get("program", {}).items()}
     for name, value in (numbers | counts).items():
         yield f"#define {prefix}_{name.upper()} {value:{'#010x' if name.endswith('hash') else 'd'}}u"
 

@@ -97,9 +97,11 @@ class Script:
         self.command("dram", round(_BYTE_TIME / (accelerator.dram.bandwidth or math.inf)), accelerator.dram.line)
         for output in accelerator.outputs:
             self.on_memory("allow", output.address, output.size)
-        self.on_memory("allow", accelerator.scratch_address, accelerator.address_space - accelerator.scratch_address)
+        self.on_memory("allow", accelerator.scratch_address, accelerator.scratch_bytes)
         self.store(accelerator.parameters_address, parameters)
         self.command("write", Register.GLOBAL_OFFSET, base)
+        for register, value in accelerator.program.registers.items() if accelerator.program else ():
+            self.command("write", register, value)
 
     def start(self, inputs: Sequence[np.ndarray]) -> None:
         """Bad lengths reach the hardware, which may then write no row of a ragged output."""

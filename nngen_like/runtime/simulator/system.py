@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nngen_like.core.bits import ceil_div
+from nngen_like.core.bits import ceil_div, next_power_of_two
 from nngen_like.core.errors import InputError, SimulationError
 from nngen_like.core.files import Kind, check_replaceable, write_whole
 from nngen_like.core.placement import Placement
@@ -22,6 +22,7 @@ from .script import Conditions, Script
 from .simulators import compiled
 from .step_clock import StepClock
 
+_LEAST_FOR_AN_ENGINE = 1 << 20
 _WAVEFORM = Kind("a VCD waveform", rb"\s*\$(date|version|timescale|comment)\b")
 
 
@@ -94,7 +95,10 @@ def simulated_board(
         raise InputError(f"cannot write the waveform to {str(waveform)!r}; name a .vcd file in a folder that exists")
     if waveform is not None:
         check_replaceable(Path(waveform), _WAVEFORM)  # now, and not after a long run
-    command = compiled(accelerator, simulator, memory_bytes or accelerator.address_space, waveform is not None)
+    size = memory_bytes or accelerator.address_space
+    if accelerator.program:  # so that an engine's models share few compiled simulators
+        size = next_power_of_two(max(size, _LEAST_FOR_AN_ENGINE))
+    command = compiled(accelerator, simulator, size, waveform is not None)
     command += ["+script=/dev/stdin", "+progress", *["+waveform"] * (waveform is not None)]
     with tempfile.TemporaryDirectory() as folder:
         pipe = subprocess.PIPE

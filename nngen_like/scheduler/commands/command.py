@@ -41,6 +41,7 @@ class Command(NamedTuple):
     guards: Guards  # outermost first
     tokens: range | None  # those of its outermost loop, where that is ragged
     by_length: Callable[[int], int] | None  # its cycles, where its innermost loop is ragged
+    instructions: int = 0  # that an engine fetches from memory for it
 
     @property
     def weight(self) -> float:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nngen_like.core.bits import ceil_div, next_power_of_two
-from nngen_like.core.formula.stages import LATE_PORTS
 from nngen_like.hardware.digits import Digits, weight_digits
 from nngen_like.hardware.engine import Array
 from nngen_like.operators.convolution import conv2d
+from nngen_like.scheduler.engines.on_chains import on_array
 from nngen_like.scheduler.jobs.dot_formulas import merge_formulas
 from nngen_like.scheduler.jobs.job import Convolution, Job, Source, Stored
 from nngen_like.scheduler.loops import Box, Level, coalesce, nest_fields, tiles, volume, walk_of, whole
@@ -41,22 +41,30 @@ class DotCommands:
         self._transfers = transfers
         self._geometry = geometry = transfers.geometry
         self._digits = {layer: geometry.digits(layer) for job in jobs.values() for layer in job.layers}
-        self._formulas = merge_formulas(self._digits)
+        if geometry.engine:
+            self._bindings = {
+                layer: on_array(layer, self._digits[layer], geometry.engine, job)
+                for job in jobs.values()
+                for layer in job.layers
+            }
+        else:
+            self._formulas = merge_formulas(self._digits)
+            self._bindings = {layer: self._formulas.binding(layer) for layer in self._digits}
         self.input = transfers.buffer("input", geometry.input_lanes, geometry.input_capacity)
         self._weights = transfers.buffer("weights", geometry.weight_lanes, geometry.weight_capacity)
-        self._channel_buffers = [
-            transfers.buffer(
+        self._channel_buffers = {
+            name: transfers.buffer(
                 name,
                 next_power_of_two(geometry.array_outputs) if name == "rshift_mul" else geometry.requantizers,
                 geometry.channel_capacity,
             )
-            for name in self._formulas.channel_operands
-        ]
+            for name in dict.fromkeys(name for each in self._bindings.values() for name in each.channel)
+        }
         self._input_ring = transfers.ring(geometry.input_capacity, geometry.input_lanes)
         self.allocate_input = self._input_ring.allocate
         self._weight_ring = transfers.ring(geometry.weight_capacity, 1)
         self._channel_ring = transfers.ring(geometry.channel_capacity, next_power_of_two(geometry.array_outputs))
-        self._partial_sums = 0
+        self.partial_sums = 0
         chains = [job.convolution.on_load for job in jobs.values() if job.convolution and job.convolution.on_load]
         self.load_chains = LoadChains(chains, transfers) if chains else None
 
@@ -65,21 +73,23 @@ class DotCommands:
         geometry, pixels, block = self._geometry, box[:3], box[3]
         layer, tokens = convolution.operator, pixels[0] if convolution.input.ragged else None
         parts = list(tiles(layer.filter_shape[1:], tiling.part))
-        channel_address = self.stage_channel_operands(layer, convolution.channel_operands, block)
         sets = geometry.filter_sets(layer, tiling.part, block)
-        rows = (
-            volume(pixels) * ceil_div(len(sets[0]), geometry.requantizers) * tiling.parts_outside
-        )  # of sums, for a set
+        # An engine reads channel operands only in aligned vectors, so each set of an odd size gets its own.
+        by_set = geometry.engine and any((each.start - block.start) % geometry.requantizers for each in sets)
+        first_channel = 0 if by_set else self.stage_channel_operands(layer, convolution.channel_operands, block)
+        lanes = geometry.requantizers_of(layer)
+        rows = volume(pixels) * ceil_div(len(sets[0]), lanes) * tiling.parts_outside  # of sums, for a set
         turns = itertools.product(enumerate(sets), parts)
         for (index, group), part in sorted(turns, key=lambda turn: parts.index(turn[1])) if rows else turns:
-            walk = geometry.reduction(layer, tuple(map(len, part)))
+            walk, channel = geometry.reduction(layer, tuple(map(len, part))), first_channel + group.start - block.start
+            channel = self.stage_channel_operands(layer, convolution.channel_operands, group) if by_set else channel
             # Weights first: they never wait for the previous job's results.
             weights = self._stage_weights(convolution, pixels, (group, *part), walk)
             loops = *pixels, *part, groups_of(layer, block)
             inputs = self._stage_input(convolution, loops, groups_of(layer, group), walk, tokens)
-            results, drain = to.of((*pixels, group), box), ceil_div(len(group), geometry.requantizers)
+            results, drain = to.of((*pixels, group), box), ceil_div(len(group), lanes)
             if len(parts) > 1:
-                self._partial_sums = max(self._partial_sums, index * rows + volume(pixels) * drain)
+                self.partial_sums = max(self.partial_sums, index * rows + volume(pixels) * drain)
             fields = (
                 weights.fields | inputs.fields | {"resume": int(part != parts[0]), "suspend": int(part != parts[-1])}
             )
@@ -87,7 +97,7 @@ class DotCommands:
             self._record(
                 layer,
                 Staged(fields, weights.reads + inputs.reads),
-                channel_address + group.start - block.start,
+                channel,
                 results,
                 (*pixels, group),
                 self._cycles(layer, volume(pixels), walk.steps, len(group)),
@@ -99,7 +109,7 @@ class DotCommands:
     ) -> None:
         """A matrix that is already on chip, times one set of filters."""
         lanes = self._geometry.array_inputs
-        self.input.read_at(inputs.address, inputs.pitch, lanes * (inputs.length > lanes))
+        self.input.read_at(inputs.address, inputs.pitch, lanes * (inputs.length > lanes), lanes=lanes)
         fields = {"address": inputs.address % self.input.capacity, "run": inputs.length}
         fields |= nest_fields([Level(inputs.rows, (inputs.pitch,))]) | self._transfers.clip(0, inputs.tokens)
         fields |= {"to_length": 1} if inputs.to_length else {}
@@ -129,37 +139,39 @@ class DotCommands:
     ) -> None:
         """`box` is the pixels and the filters of the results."""
         geometry, filters, reads = self._geometry, len(box[-1]), list(operands.reads)
-        drain = ceil_div(filters, geometry.requantizers)
-        for buffer in self._channel_buffers:
+        lanes = geometry.requantizers_of(layer)
+        drain = ceil_div(filters, lanes)
+        for buffer in map(self._channel_buffers.__getitem__, self._bindings[layer].channel):
             buffer.read_at(channels)
             reads += buffer.spans(channels, filters)
         to.buffer.holds(layer.dtype.low, layer.dtype.high)
-        to.buffer.takes(geometry.requantizers)
-        to.buffer.written_at(
-            to.address, to.pitches[-2], geometry.requantizers if drain > 1 else 0, period=geometry.requantizers
-        )
-        fields = operands.fields | self._formulas.settings[layer]
+        to.buffer.takes(lanes)
+        to.buffer.written_at(to.address, to.pitches[-2], lanes if drain > 1 else 0, period=lanes)
+        fields = operands.fields | dict(self._bindings[layer].settings)
         if (digits := self._digits[layer]).passes > 1:
             fields |= {"top_input_digit": digits.input - 1, "top_weight_digit": digits.weight - 1}
         fields |= {
-            "channel_address": channels % geometry.channel_capacity,
+            "channel_address": channels % geometry.channel_capacity if self._channel_buffers else 0,
             "stage_address": to.address % to.buffer.capacity,
             "stage_pitch": to.pitches[-2],
             "drain": drain - 1,
-            "tail": (filters - 1) % geometry.requantizers,
+            "tail": (filters - 1) % lanes,
         }
+        fields |= {"few_lanes": 1} if lanes < geometry.requantizers else {}
         fields |= self._transfers.waits("multiplied", reads, [] if fields.get("suspend") else to.spans(box))
         self._transfers.record("dot", fields, cycles, tokens, by_length=by_length)
 
     def stage_channel_operands(self, layer: conv2d, sources: Mapping[str, Source], block: range) -> int:
         address, missing = self._channel_ring.place((layer, block), len(block), self._transfers.guards)
-        for buffer in self._channel_buffers if missing else []:
-            name, to = buffer.name.removeprefix(LATE_PORTS), Destination(buffer, address, (1,))
-            source = sources.get(name)
-            if source is not None and source.shape[0] == layer.filter_shape[0]:
+        for name, given in self._bindings[layer].channel.items() if missing else ():
+            source, to = (
+                sources[given] if isinstance(given, str) else given,
+                Destination(self._channel_buffers[name], address, (1,)),
+            )
+            if isinstance(source, Source) and source.shape[0] == layer.filter_shape[0]:
                 self._transfers.load(source, (block,), to)
             else:
-                self._transfers.fill(source or layer.neutral_operand(name), (block,), to)
+                self._transfers.fill(source, (block,), to)
         return address
 
     def _stage_weights(self, convolution: Convolution, pixels: Box, box: Box, walk: WindowWalk) -> Staged:
@@ -243,7 +255,7 @@ class DotCommands:
             geometry.requantizers,
             formulas.requantize,
             tuple(formulas.channel_operands),
-            self._partial_sums,
+            self.partial_sums,
             geometry.transposed_lanes,
             Digits(*map(max, zip(*self._digits.values(), strict=True))),
             geometry.intrinsic,

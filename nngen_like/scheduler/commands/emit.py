@@ -10,12 +10,12 @@ from functools import partial
 from nngen_like.core.bits import ceil_div, next_power_of_two
 from nngen_like.scheduler.jobs.attention_job import AttentionJob
 from nngen_like.scheduler.jobs.cascades import Cascade
-from nngen_like.scheduler.jobs.job import HostJob, Job, Source, Stored
+from nngen_like.scheduler.jobs.job import WIDEST_CHANNEL_TILE, HostJob, Job, Source, Stored
 from nngen_like.scheduler.jobs.live_ranges import Slot, Space
 from nngen_like.scheduler.loops import Box, pieces, whole
 from nngen_like.scheduler.network import Network
 from nngen_like.scheduler.ragged import Guard
-from nngen_like.scheduler.tiling.geometry import WIDEST_CHANNEL_TILE, Geometry
+from nngen_like.scheduler.tiling.geometry import Geometry
 from nngen_like.scheduler.tiling.tile_choice import Tiling
 from nngen_like.scheduler.tiling.vector_tiling import paired_axis
 

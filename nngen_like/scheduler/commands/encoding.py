@@ -100,16 +100,16 @@ class _Encoder:
 
     def __init__(self, fields: Mapping[str, Field], changing: Sequence[str]) -> None:
         self._fields, self._changing = fields, changing
-        self._state: dict[str, int | None] = {name: 0 if field.running else None for name, field in fields.items()}
+        self._state = {name: field.first for name, field in fields.items()}
         self._latest: tuple[int, ...] = ()
         self.unlisted: Counter[int] = Counter()
 
-    def _updates(self, state: dict[str, int | None], wanted: Iterable[tuple[str, int | None]]) -> _Updates:
+    def _updates(self, state: dict[str, int], wanted: Iterable[tuple[str, int]]) -> _Updates:
         updates = []
         for name, value in wanted:
-            if value is not None and state.get(name, value) != value:
+            if state.get(name, value) != value:
                 field = self._fields[name]
-                updates.append((name, _wrapped(value - (state[name] or 0), field) if field.running else value))
+                updates.append((name, _wrapped(value - state[name], field) if field.running else value))
                 state[name] = value
         return tuple(updates)
 
@@ -172,7 +172,7 @@ def _field(name: str, update: Update, column: list[int]) -> Field:
     shift = (common & -common).bit_length() - 1
     low, high = min(column) >> shift, max(column) >> shift
     bits = signed_bits(low, high) if low < 0 else unsigned_bits(high)
-    return Field(name, bits, shift, low < 0, update is Update.RUNNING)
+    return Field(name, bits, shift, low < 0, update is Update.RUNNING, 0 if name in Guard._fields else column[0])
 
 
 def _wrapped(change: int, field: Field) -> int:

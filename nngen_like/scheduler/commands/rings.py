@@ -6,7 +6,10 @@ import math
 from collections.abc import Hashable
 
 from nngen_like.core.bits import round_up, signed_bits
+from nngen_like.core.dtypes import DType
+from nngen_like.hardware.digits import WeightDigit
 from nngen_like.hardware.engine import WIDEST_RAM, Buffer, Format
+from nngen_like.scheduler.engines.lacks import formats_for, lacking
 from nngen_like.scheduler.ragged import Guards, implies
 
 from .hazards import Span
@@ -40,17 +43,29 @@ class Ring:
 class BufferUse:
     """Collects what commands ask of a buffer, so that only that is built."""
 
-    def __init__(self, name: str, lanes: int, capacity: int) -> None:
-        self.name, self.lanes, self.capacity = name, lanes, capacity
+    def __init__(self, name: str, lanes: int, capacity: int, built: Buffer | None = None) -> None:
+        self.name, self.lanes, self.capacity, self.built = name, lanes, capacity, built
         self._formats: dict[Format, int] = {}
         self._bits = self._chunk = 1
         self._write_grain = self._read_grain = self._wide_read_grain = lanes
-        self._write_turns, self.is_filled = 0, False
+        self._write_turns, self._write_wraps, self.is_filled = 0, False, False
         self._may_share, self.is_written_whole = WIDEST_RAM, name not in ("input", "stage")
+
+    def lanes_for(self, dtype: DType, most: int, digit: WeightDigit | None = None, offset: int = 0) -> int:
+        """The elements in a chunk, for a row that moves by `offset` on its way in."""
+        if not self.built:
+            return most
+        usable = (each.lanes for each in formats_for(self.built, dtype, digit) if each.lanes <= most)
+        return next((lanes for lanes in usable if self.built.write_turns or offset % lanes == 0), most)
 
     def format(self, format: Format) -> int:
         self.holds(*format.kept)
         self.takes(format.lanes)
+        if self.built:
+            for each in formats_for(self.built, format.dtype, format.digit):
+                if each.lanes == format.lanes:
+                    return self.built.formats.index(each)
+            raise lacking(f"a way to load {format.dtype} into its {self.name} buffer")
         return self._formats.setdefault(format, len(self._formats))
 
     def holds(self, low: int, high: int) -> None:
@@ -63,6 +78,7 @@ class BufferUse:
         """`lanes` are the most that such an access uses. Its elements repeat after `period` lanes."""
         grain = self._grain(addresses_and_strides, lanes)
         self._write_grain = math.gcd(self._write_grain, grain)
+        self._write_wraps |= grain < (lanes or self.lanes)
         self._write_turns |= max((period or self.lanes) - grain, 0)
 
     def read_at(self, *addresses_and_strides: int, lanes: int | None = None) -> None:
@@ -93,5 +109,6 @@ class BufferUse:
             may_share=self._may_share,
             is_filled=self.is_filled,
             is_written_whole=self.is_written_whole,
+            write_wraps=self._write_wraps,
             is_ultra=is_ultra,
         )

@@ -18,6 +18,7 @@ from nngen_like.hardware.engine import WIDEST_RAM, Format
 from nngen_like.hardware.units.load import Origin
 from nngen_like.hardware.units.unit import on_port
 from nngen_like.operators.tensor import Shape, Tensor
+from nngen_like.scheduler.engines.lacks import lacking
 from nngen_like.scheduler.jobs.job import HostJob, Source, Stored
 from nngen_like.scheduler.jobs.live_ranges import Slot
 from nngen_like.scheduler.loops import Box, Level, coalesce, iterations, nest_fields, volume, whole
@@ -45,6 +46,15 @@ class Destination:
     settings: Mapping[str, int] | None = None
     channel: int = 0  # the box's first
     operands: tuple[BufferUse, ...] = ()
+    is_narrow: bool = False  # only a byte of each element will be read
+
+    def lanes(self, first: int = 0) -> int:
+        """The most that one write may use, for rows that begin at this place of a chunk."""
+        built, lanes = self.buffer.built, self.buffer.lanes
+        if built and built.wide_lanes and not self.is_narrow:
+            return built.wide_lanes
+        shares_rams = built and math.gcd(self.address - first, *self.pitches[:-1]) % built.together
+        return lanes // 2 if shares_rams else lanes
 
     def of(self, part: Box, box: Box) -> Destination:
         """Where a part of the box lies."""
@@ -69,13 +79,16 @@ class Transfers(Recorder):
     def __init__(self, geometry: Geometry, whole_batch: int) -> None:
         super().__init__(whole_batch)
         self.geometry = geometry
-        self.buffers: dict[str, BufferUse] = {}
+        built = geometry.engine.buffers if geometry.engine else ()
+        self.buffers = {each.name: BufferUse(each.name, each.lanes, each.capacity, each) for each in built}
         self._held: tuple[Source | None, Guards] = None, ()
         self._copies: dict[Tensor, tuple[Slot, int]] = {}  # of weights, each with the number of the load that made it
         self._streams: dict[str, dict[Tensor, int]] = defaultdict(dict)
 
     def buffer(self, name: str, lanes: int, capacity: int) -> BufferUse:
         if name not in self.buffers:
+            if self.geometry.engine:
+                raise lacking(f"a buffer for {name.replace('_', ' ')}")
             self.buffers[name] = BufferUse(name, lanes, capacity)
         return self.buffers[name]
 
@@ -145,7 +158,7 @@ class Transfers(Recorder):
             row, column = divmod(position, length)
             count = max((span.stop - position) // length if column == 0 else 0, 1)
             box = range(row, row + count), range(column, min(length, column + span.stop - position))
-            self.load_stored(rows, box, Destination(to.buffer, to.address + position - span.start, (length, 1)))
+            self.load_stored(rows, box, replace(to, address=to.address + position - span.start, pitches=(length, 1)))
             position += volume(box)
 
     def fill(self, value: int | Source, box: Box, to: Destination) -> None:
@@ -168,14 +181,15 @@ class Transfers(Recorder):
         is_aligned = math.gcd(to.address, *(level.strides[0] for level in levels)) % WIDEST_RAM == 0
         # With half of the lanes, banks can still share RAMs.
         lanes = to.buffer.lanes if is_aligned or self.geometry.array_pixels == 1 else max(to.buffer.lanes // 2, 1)
-        fields, cycles = self._rows(to, row, 0, lanes, levels, period=1)
+        fields, cycles = self._rows(to, row, 0, min(lanes, to.lanes()), levels, period=1)
         self.record("load", fields | origin | self.waits("loaded", writes=to.spans(box)), cycles)
 
     def load_stored(self, stored: Stored, box: Box, to: Destination, lanes: int | None = None) -> None:
         """A box that lies within one tensor, by default in chunks as large as can be."""
-        dtype, lanes = stored.placement.dtype, lanes or min(self._word(stored), to.buffer.lanes)
-        if len(box[-1]) == stored.placement.shape[-1] == 1 and to.settings is None:
+        dtype, lanes = stored.placement.dtype, lanes or min(self._word(stored), to.lanes(box[-1].start))
+        if len(box[-1]) == stored.placement.shape[-1] == 1 and to.settings is None and not to.buffer.built:
             lanes = 1  # it repeats across all lanes, and needs no rotator
+        lanes = to.buffer.lanes_for(dtype, lanes, offset=to.address - box[-1].start)
         if len(box[-1]) % lanes and _rows_adjoin(stored, box, to):  # then a chunk need not end with its row
             *outer_axes, count, length = stored.placement.shape
             stored, to = stored.seen_as((*outer_axes, count * length)), replace(to, pitches=(*to.pitches[:-2], 1))
@@ -202,7 +216,8 @@ class Transfers(Recorder):
         After each pass of loop 3 it moves on to the next group's inputs. A further `port` begins at its share's first.
         """
         dtype, (filters, rows, columns, channels) = stored.placement.dtype, sizes
-        lanes, width = min(self._word(stored), self.geometry.weight_lanes), self.geometry.array_inputs
+        lanes = to.buffer.lanes_for(dtype, min(self._word(stored), self.geometry.weight_lanes), to.digit)
+        width = self.geometry.array_inputs
         runs = 1 if walk.joined else walk.runs
         levels = [
             Level(n, (0,)) for n in (ceil_div(channels, lanes), rows * columns // runs, runs, filters // groups, groups)
@@ -222,7 +237,9 @@ class Transfers(Recorder):
 
     def load_chunks(self, stored: Stored, rows: range, lanes: int, levels: Sequence[Level], to: Destination) -> None:
         """Rows of a matrix, of which `levels` place each chunk of `lanes` elements. The first level counts a row's."""
-        to.buffer.written_at(to.address, *(level.strides[0] for level in levels if level.iterations > 1), period=lanes)
+        to.buffer.written_at(
+            to.address, *(level.strides[0] for level in levels if level.iterations > 1), lanes=lanes, period=lanes
+        )
         fields = self._place(to.buffer, to.address) | nest_fields(levels) | {"lanes": lanes - 1, "tail": lanes - 1}
         fields |= self._unpacking(stored, to.buffer, Format(stored.placement.dtype, lanes))
         spans = to.buffer.spans(to.address, lanes + sum((count - 1) * stride for count, (stride,) in levels))
@@ -241,7 +258,7 @@ class Transfers(Recorder):
     def _place(self, buffer: BufferUse, address: int) -> dict[str, int]:
         """Rings advance at their own rates. With a running address for each, steps repeat and roll into loops."""
         index = list(self.buffers).index(buffer.name)
-        return {"buffer": index, f"address_{index}": address % buffer.capacity}
+        return {"buffer": index, f"address_{0 if buffer.built else index}": address % buffer.capacity}
 
     def _word(self, stored: Stored) -> int:
         """The elements that the loader gets at once."""
@@ -310,7 +327,7 @@ class Transfers(Recorder):
 
     def _stream(self, unit: str, stored: Stored) -> int:
         """With a running address for each activation, the tiles and stripes of a large design roll into loops."""
-        if not self.geometry.scratchpad or stored.is_weight or stored.ragged:
+        if not self.geometry.scratchpad or self.geometry.engine or stored.is_weight or stored.ragged:
             return 0
         streams = self._streams[unit]
         return streams.setdefault(stored.tensor, len(streams) % _STREAMS + ("read" in unit))

@@ -10,18 +10,22 @@ from typing import NamedTuple
 from nngen_like.core.bits import ceil_div, next_power_of_two, signed_bits
 from nngen_like.core.formula import nodes
 from nngen_like.hardware.engine import Format, RowValues, VectorUnit, WindowUnit
+from nngen_like.hardware.units.vector import processor_cycles
 from nngen_like.scheduler.jobs.job import Job, Operand, Table
 from nngen_like.scheduler.jobs.row_passes import ROW_CAPACITY, split_shared
 from nngen_like.scheduler.jobs.shared_formula import port_names
 from nngen_like.scheduler.loops import Box, Level, coalesce, footprint, iterations, nest_fields, volume, walk_of, whole
 from nngen_like.scheduler.tiling.vector_tiling import stage_layout
 
-from .chains import merge_chains
+from .chains import Chains, merge_chains
 from .command import Staged
 from .hazards import Span
+from .processor_commands import ProcessorCommands
 from .rings import BufferUse, Ring
 from .side_operands import SideOperands
 from .transfers import Destination, Transfers
+
+_LONG_TABLE = 1024  # entries; more load in pairs, and fill a block RAM of that width
 
 Convolve = Callable[[Box, Destination], None]
 """Computes a box of a convolution's results into the stage buffer."""
@@ -70,17 +74,26 @@ class VectorCommands:
         )
         self._tables_held: list[Table] = []
         self._count, self._hands_over = 0, False
-        self._chains, self._settings = merge_chains(jobs, self._geometry)
+        self._built = built = self._geometry.engine.vector if self._geometry.engine else None
+        self._chains, self._settings = Chains({}, {}) if built else merge_chains(jobs, self._geometry)
         self._side = SideOperands(widths, port_names(*self._chains), transfers)
         self._settles = bool(self._row_combines or self._side.buffers or self._table_end) or any(
             job.sliding for job in self._jobs
         )
+        if built:
+            self._combines, self._row_combines = built.combines, built.rows.combines if built.rows else ()
+            self._operands, self._settles = built.operands, built.settles
+            bindings = ((index, job.binding) for index, job in jobs.items() if job.binding)
+            self._settings = {index: {**each.settings, "narrow": int(each.is_narrow)} for index, each in bindings}
+        self._processor = ProcessorCommands(transfers) if built and built.processor else None
 
     def load_tables(self, job: Job) -> None:
         """Before the job's first tile, and before each of its stripes."""
         self._table_spans = []
-        for table in job.tables.values():
-            buffer = self._transfers.buffer("table", 1, next_power_of_two(self._table_end))
+        for table in () if self._geometry.steps_of(job) else job.tables.values():
+            buffer = self._transfers.buffer(
+                "table", 1 + (self._table_end > _LONG_TABLE), next_power_of_two(self._table_end)
+            )
             to, box = Destination(buffer, table.address, (1,)), whole(table.source.shape)
             if table not in self._tables_held:
                 self._transfers.load(table.source, box, to)
@@ -116,7 +129,8 @@ class VectorCommands:
 
     def stage_operand(self, operand: Operand, box: Box, to: Destination, convolve: Convolve | None) -> None:
         if operand.source is not None:
-            self._transfers.load(operand.source, box, to)
+            is_narrow = bool(self._settings[self._transfers.job].get("narrow"))
+            self._transfers.load(operand.source, box, replace(to, is_narrow=True) if is_narrow else to)
         else:
             assert convolve is not None
             convolve(box, to)
@@ -161,14 +175,17 @@ class VectorCommands:
         how, last_operand = job.passes[number - 1]
         fields = {"pass_number": number, "row_combine": self._row_combines.index(how), "open": int(goes_on)}
         fields["last_operand"] = min(last_operand, len(walk.addresses) - 1)
-        self._record(job, walk, self._geometry.vector_lanes, fields, row_values, handover)
+        lanes = self._geometry.pass_lanes(job)
+        if lanes < self._geometry.vector_lanes and not self._processor:
+            fields["idle_lanes"] = (1 << self._geometry.vector_lanes) - (1 << lanes)
+        self._record(job, walk, lanes, fields, row_values, handover)
 
     def finish(self, job: Job, walk: Walk, loops: Box, row_values: int | None = None) -> None:
         """The pass that gives results, and their write."""
         lanes, dtype, last = self._geometry.lanes_of(job), job.result.placement.dtype, len(job.space) - 1
         row, window, word = loops[last], loops[last + 1 :], self._geometry.word(dtype)
         fields = {
-            "format": self._formats.setdefault(Format(dtype, lanes), len(self._formats)),
+            "format": self._format(Format(dtype, lanes)),
             "last_operand": len(walk.addresses) - 1,
             "on_chip": int(job.result.slot is not None),
             "resume": int(any(span.start for span in window)),
@@ -179,6 +196,12 @@ class VectorCommands:
         if not fields["suspend"] and not fields["open"]:
             words = range(row.start - row.start % word, row.stop)
             self._transfers.write(job.result, (*loops[:last], words), self._count, lanes)
+
+    def _format(self, format: Format) -> int:
+        if self._built:
+            shapes = [(each.dtype.stored_width, each.lanes) for each in self._built.formats]
+            return shapes.index((format.dtype.stored_width, format.lanes))
+        return self._formats.setdefault(format, len(self._formats))
 
     def _record(
         self,
@@ -210,11 +233,16 @@ class VectorCommands:
             "tail": (length - 1) % lanes,
         }
         fields |= transfers.clip(len(levels) - 1, walk.tokens) | ({"to_length": 1} if walk.to_length else {})
-        side, reads, writes = self._side.stage(job, walk.channels, lanes), list(walk.reads), []
+        number, reads, writes = own.get("pass_number", 0), list(walk.reads), []
+        steps = 0 if own.get("suspend") else self._geometry.steps_of(job, number)
+        if self._processor and steps:
+            side = self._processor.stage(job, walk.channels, number, lanes)
+        else:
+            side = self._side.stage(job, walk.channels, lanes)
         own_side = walk.slide.staged if walk.slide else Staged({}, [])
         fields |= side.fields | own_side.fields
         if row_values is not None:
-            rows, number = iterations(walk.outer), own.get("pass_number", 0)
+            rows = iterations(walk.outer)
             fields |= self._stream(self._operands, row_values % ROW_CAPACITY, 0, 1, levels)
             for earlier in range(1, number or len(job.passes) + 1):
                 reads += _row_spans(earlier, row_values, rows)
@@ -222,7 +250,7 @@ class VectorCommands:
         if handover is not None:
             self._hands_over, address, pitch = True, handover.address % handover.buffer.capacity, handover.pitches[0]
             fields |= self._stream(self._operands + 1, address, lanes, pitch, levels) | {"hands_over": 1}
-            handover.buffer.written_at(address, lanes, pitch)
+            handover.buffer.written_at(address, lanes, pitch, lanes=lanes)
             handover.buffer.takes(handover.buffer.lanes)
             writes += handover.spans(whole((iterations(walk.outer), length)))
         # The chain ends a pipeline's length after the stage buffer is read, so each has an event of its own.
@@ -234,7 +262,13 @@ class VectorCommands:
 
         def cycles(elements: int) -> int:
             results = iterations(walk.outer) * ceil_div(min(elements, length), lanes)
-            return results * own["last_operand"] + (walk.slide.cycles if walk.slide else results * iterations(window))
+            reading = results * own["last_operand"] + (
+                walk.slide.cycles if walk.slide else results * iterations(window)
+            )
+            if not (steps and self._geometry.engine):
+                return reading
+            once = (side.fields["first_step"] - side.fields["row_step"]) * iterations(walk.outer)
+            return reading + processor_cycles(self._geometry.engine, results, once) + results * steps
 
         transfers.record("vector", fields, cycles(length), walk.tokens, by_length=cycles if walk.to_length else None)
         self._count += 1

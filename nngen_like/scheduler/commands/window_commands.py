@@ -10,7 +10,7 @@ from nngen_like.core.bits import ceil_div, next_power_of_two, round_up
 from nngen_like.hardware.engine import WindowUnit
 from nngen_like.hardware.units.window import SHORTEST_LINE
 from nngen_like.scheduler.jobs.job import Job, Sliding, Stored
-from nngen_like.scheduler.jobs.window_formula import SharedWindow
+from nngen_like.scheduler.jobs.window_formula import first_phase, kind_of, window_for
 from nngen_like.scheduler.loops import Box, Level, footprint, iterations, pieces, volume, whole
 from nngen_like.scheduler.tiling.vector_tiling import stage_layout
 
@@ -38,7 +38,7 @@ class WindowCommands:
         self._transfers, self._vector = transfers, vector
         self._geometry = geometry = transfers.geometry
         self._lanes, self._taps = geometry.vector_lanes, geometry.window_taps
-        self._shared = SharedWindow(list(widths), self._taps)
+        self._unit = (geometry.engine and geometry.engine.vector.window) or window_for(list(widths), self._taps)
         self._line_length = self._groups = 1
         rows = {
             "taps": [self._words(job, width) for job, width in widths.items() if job.group.depthwise],
@@ -47,7 +47,7 @@ class WindowCommands:
         lanes = {"taps": self._lanes * next_power_of_two(self._taps), "padding": self._lanes}
         depths = {name: next_power_of_two(max(_LEAST_ROWS, 2 * max(each))) for name, each in rows.items() if each}
         self._buffers = {name: transfers.buffer(name, lanes[name], lanes[name] * n) for name, n in depths.items()}
-        self._rings = {name: transfers.ring(depth, 1) for name, depth in depths.items()}
+        self._rings = {name: transfers.ring(each.capacity // each.lanes, 1) for name, each in self._buffers.items()}
 
     def emit_tile(self, job: Job, loops: Box, is_first: bool, staged: int, convolve: Convolve | None) -> None:
         """Stream the rows that the line buffers lack. The stage buffer takes `staged` rows at a time."""
@@ -71,13 +71,17 @@ class WindowCommands:
         groups, phases = ceil_div(len(channels), lanes), self._geometry.phases(job)
         levels = [Level(groups, (lanes,)), Level(len(columns), (pitches[2],)), Level(len(rows), (pitches[1],))]
         self._line_length, self._groups = max(self._line_length, groups * len(columns)), max(self._groups, groups)
-        is_paced = groups * len(columns) < SHORTEST_LINE
+        is_paced, first = groups * len(columns) < SHORTEST_LINE, first_phase(self._unit.phases, job) or 0
         fields = {
             **{"slides": 1, "paced": int(is_paced)},
             **{"first_row": first_row, "first_column": window.size[1] - 1},
             **{"row_stride": window.strides[0] - 1, "column_stride": window.strides[1] - 1},
             **{"top": top, "bottom": top + len(inside[1]), "left": left, "right": left + len(inside[2])},
-            **self._shared.fields(job, phases),
+            **{
+                "window_kind": self._unit.kinds.index(kind_of(job)),
+                "first_phase": first,
+                "last_phase": first + phases - 1,
+            },
         }
         results = volume(loops[:3]) * groups if loops else 0
         cycles = iterations(levels) * (SHORTEST_LINE if is_paced else 1) + results * (phases - 1)
@@ -140,7 +144,7 @@ class WindowCommands:
             self._transfers.load_chunks(matrix, range(blocks.start * rows, blocks.stop * rows), chunk, levels, own)
 
     def unit(self) -> WindowUnit:
-        return self._shared.unit(self._line_length, self._groups)
+        return replace(self._unit, line_length=self._line_length, groups=self._groups)
 
 
 def _sliding(job: Job) -> Sliding:

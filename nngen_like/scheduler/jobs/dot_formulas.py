@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from nngen_like.core.bits import signed_bits
 from nngen_like.core.formula import Expr, constant, port, wrap
@@ -17,6 +19,11 @@ from .wide_layers import factor_ranges
 _PORTS = {name: name if name == "rshift_mul" else LATE_PORTS + name for name in CHANNEL_OPERANDS}
 
 
+class LayerBinding(NamedTuple):
+    settings: Mapping[str, int]
+    channel: Mapping[str, str | int]  # for each buffer: one of the layer's channel operands, or a number
+
+
 @dataclass(frozen=True)
 class DotFormulas:
     product: Expr
@@ -24,11 +31,16 @@ class DotFormulas:
     sum_bits: int
     settings: Mapping[conv2d, dict[str, int]]
 
-    @property
+    @cached_property
     def channel_operands(self) -> list[str]:
         """Those that need a buffer."""
         used = port_names(self.product) | port_names(self.requantize)
         return [name for name in _PORTS.values() if name in used]
+
+    def binding(self, layer: conv2d) -> LayerBinding:
+        tensors, used = layer.channel_tensors(), self.channel_operands
+        given = {own: role if role in tensors else layer.neutral_operand(role) for role, own in _PORTS.items()}
+        return LayerBinding(self.settings[layer], {name: given[name] for name in used})
 
 
 def merge_formulas(layers: Mapping[conv2d, Digits]) -> DotFormulas:
@@ -54,12 +66,8 @@ def _add_layer(layer: conv2d, digits: Digits, stages: Mapping[str, SharedFormula
         return layer.requantize(given["total"], {name: given[own] for name, own in _PORTS.items()}, number)
 
     channel = {name: _range_of(layer, name) for name in CHANNEL_OPERANDS}
-    x, w = layer.input.dtype, layer.filter.dtype
-    factors = {"x": (x.low, x.high), "w": (w.low, w.high), "rshift_mul": channel["rshift_mul"]}
-    one = product({name: port(name, *bounds) for name, bounds in factors.items()}, constant)
-    total = min(one.low, 0) * layer.terms_per_sum, max(one.high, 0) * layer.terms_per_sum
-    on_array = dict(zip(("x", "w"), factor_ranges(layer, digits), strict=True))
-    stages["product"].add(layer, product, factors | on_array)
+    total, on_array = sum_range(layer), dict(zip(("x", "w"), factor_ranges(layer, digits), strict=True))
+    stages["product"].add(layer, product, on_array | {"rshift_mul": channel["rshift_mul"]})
     stages["wrap"].add(layer, lambda given, _: wrap(given["total"], layer.sum_dtype), {"total": total})
     wrapped = wrap(port("total", *total), layer.sum_dtype)
     stages["requantize"].add(
@@ -68,6 +76,12 @@ def _add_layer(layer: conv2d, digits: Digits, stages: Mapping[str, SharedFormula
     saturated = {"saturated": (layer.dtype.low, layer.dtype.high)}
     stages["activation"].add(layer, lambda given, number: layer.activate(given["saturated"], number), saturated)
     return total
+
+
+def sum_range(layer: conv2d) -> Range:
+    x, w = (port(name, each.dtype.low, each.dtype.high) for name, each in (("x", layer.input), ("w", layer.filter)))
+    one = layer.product(x, w, port("rshift_mul", *_range_of(layer, "rshift_mul")), constant)
+    return min(one.low, 0) * layer.terms_per_sum, max(one.high, 0) * layer.terms_per_sum
 
 
 def _range_of(layer: conv2d, name: str) -> Range:

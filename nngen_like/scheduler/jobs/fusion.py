@@ -82,6 +82,7 @@ def fuse(
     unfused: Set[Tensor],
     tiled: Set[Tensor],
     sliding: Set[Tensor],
+    chains_loads: bool,
 ) -> Fusion:
     """The results of the `unfused` operators are stored. Those that are `tiled` by the user ride on no load."""
     readers = consumers(tensors)
@@ -101,7 +102,7 @@ def fuse(
         if isinstance(tensor, Operator) and tensor not in taken:
             groups.append(_group(tensor, private, sliding))
             taken.update(member for member in groups[-1].members if not _is_number(member))
-    if not any(isinstance(tensor, scaled_dot_product_attention | ragged) for tensor in tensors):
+    if chains_loads and not any(isinstance(tensor, scaled_dot_product_attention | ragged) for tensor in tensors):
         groups = _with_load_chains(groups, readers, {*stored, *tiled})
     return Fusion(tuple(reversed(groups)), views, addressed, transposed)
 

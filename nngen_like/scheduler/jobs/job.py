@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from nngen_like.core.bits import round_up
 from nngen_like.core.dtypes import DType
 from nngen_like.core.formula import Expr, fetch, port
 from nngen_like.core.placement import Placement
@@ -19,10 +21,14 @@ from nngen_like.operators.tensor import Across, Entry, Shape, Stretches, Tensor
 from nngen_like.operators.window import Window
 from nngen_like.scheduler.loops import Box, footprint, whole
 
+from .binding import Binding
 from .fusion import Group
 from .live_ranges import Slot
 from .row_passes import Passes, RowPass
 from .shared_formula import ANYTHING, Range, variant_of
+
+WIDEST_CHANNEL_TILE = 512
+"""The planner's, for a chain with channel operands. Their buffers hold two tiles."""
 
 
 @dataclass(frozen=True)
@@ -158,6 +164,17 @@ class Job:
     tables: Mapping[Tensor, Table]
     side: Mapping[str, SideOperand] = field(default_factory=dict, kw_only=True)  # by their buffers' names
     sliding: Sliding | None = field(default=None, kw_only=True)
+    binding: Binding | None = field(default=None, kw_only=True)  # on an engine that is already built
+    activates: bool = field(
+        default=False, kw_only=True
+    )  # the chain has the convolution's act_func, not the requantiser
+
+    def with_tables_at(self, address: int) -> Job:
+        starts = itertools.accumulate(
+            (round_up(each.source.shape[0], 2) for each in self.tables.values()), initial=address
+        )
+        tables = zip(self.tables.items(), starts, strict=False)
+        return replace(self, tables={tensor: replace(table, address=start) for (tensor, table), start in tables})
 
     @cached_property
     def stored(self) -> tuple[Stored, ...]:
@@ -186,6 +203,13 @@ class Job:
     @property
     def has_channel_operands(self) -> bool:
         return any(name.startswith("channel_") for name in self.side)
+
+    @property
+    def widest_tile(self) -> int:
+        """Along the last axis. Rows are not cut for their channel operands, whose buffers can be built to suit."""
+        if self.binding:
+            return self.binding.widest_tile or self.space[-1]
+        return WIDEST_CHANNEL_TILE if self.has_channel_operands and not self.passes else self.space[-1]
 
     @cached_property
     def keeps_neighbours(self) -> bool:
@@ -265,6 +289,8 @@ class Job:
                 return fetch(x.index + number(self.tables[x.table].address), x.table.dtype)
             return number(x) if isinstance(x, int) else known[x]
 
+        if self.activates and (layer := self.group.convolution):
+            known[layer] = layer.activate(known[layer], term)
         if gathering := self.group.gathering:
             known[gathering] = gathering.finish(known[gathering], term)
         for operator in self.group.chain:

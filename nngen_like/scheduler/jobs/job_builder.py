@@ -9,7 +9,7 @@ from collections.abc import Sequence, Set
 from dataclasses import replace
 from operator import add
 
-from nngen_like.core.bits import next_power_of_two, signed_bits
+from nngen_like.core.bits import next_power_of_two, round_up, signed_bits
 from nngen_like.core.dtypes import DType, uint1
 from nngen_like.operators import slice_
 from nngen_like.operators.attention import scaled_dot_product_attention
@@ -97,12 +97,12 @@ class JobBuilder:
 
     def _placed_tables(self, group: Group) -> dict[Tensor, Table]:
         """Jobs take two places in turn, so that tables load while others are in use. Small ones keep low addresses."""
-        size = next_power_of_two(sum(table.length for table in _tables(group)))
+        size = next_power_of_two(sum(round_up(table.length, 2) for table in _tables(group)))
         placed, address = {}, self._turns[size] % 2 * size
         self._turns[size] += 1
         for table in _tables(group):
             placed[table] = Table(self.source(table), address)
-            address += table.length
+            address += round_up(table.length, 2)  # they may load in pairs
         return placed
 
     def _fill(self, value: Tensor | int) -> Source | int:
@@ -182,7 +182,8 @@ class JobBuilder:
     def _stored(self, tensor: Tensor, shape: Shape) -> Stored:
         layout, owner = self._layout, self._fusion.views.get(tensor, tensor)
         region, placement = layout.region_of.get(tensor, 0), replace(layout.placements[tensor], shape=shape)
-        where = region, layout.regions[region].address, (0,) * len(shape), whole(shape)
+        region, base = (region, layout.regions[region].address) if layout.has_bases else (0, 0)
+        where = region, base, (0,) * len(shape), whole(shape)
         return Stored(owner, placement, *where, tensor in self._ragged, layout.slots.get(owner))
 
 

@@ -9,6 +9,7 @@ from nngen_like.core.bits import ceil_div, index_bits, round_up
 from nngen_like.core.errors import InputError
 from nngen_like.core.placement import Placement
 from nngen_like.hardware.config import Config
+from nngen_like.hardware.instruction_set import PROGRAM_ALIGNMENT
 from nngen_like.hardware.program import Region
 from nngen_like.hardware.registers import MapRegister, Register
 from nngen_like.operators.convolution import conv2d
@@ -30,6 +31,7 @@ class MemoryMap:
     parameters_address: int
     address_space: int
     slots: Mapping[Tensor, Slot]  # of the results that lie in the scratchpad
+    has_bases: bool = True  # else every address counts from the global offset
 
 
 def word_alignment(tensor: Tensor, bus_bits: int) -> int:
@@ -100,32 +102,35 @@ def lay_out(
         blocks += [(names[tensor], [tensor]) for tensor in weights]
     elif weights:
         blocks.append(("parameters", weights))
+    space, seen = Space(), {fusion.views.get(tensor, tensor) for _, members in blocks for tensor in members}
+    offsets = {t: space.take(sizes[t], jobs) or 0 for t, jobs in live.items() if t not in seen and t not in on_chip}
     regions: list[Region] = []
     homes: dict[Tensor, tuple[int, int]] = {}
-    address = 0
+    address, scratch = 0, None
     for name, members in blocks:
+        if config.engine and members is weights:  # the program follows the weights, in one file
+            scratch, address = Region("scratch", address, space.size), address + space.size
         regions.append(Region(name, address, sum(sizes[tensor] for tensor in members)))
         for tensor in members:
             homes[fusion.views.get(tensor, tensor)] = len(regions), address
             address += sizes[tensor]
 
-    space = Space()
-    for tensor, jobs in live.items():
-        if tensor not in homes and tensor not in on_chip:
-            homes[tensor] = 0, address + (space.take(sizes[tensor], jobs) or 0)
-    scratch = Region("scratch", address, space.size)
+    address_space = address if scratch else address + space.size
+    address_space = round_up(address_space, PROGRAM_ALIGNMENT if config.engine else 1)
+    scratch = scratch or Region("scratch", address, space.size)
+    homes |= {tensor: (0, scratch.address + offset) for tensor, offset in offsets.items()}
     homes |= {view: homes[owner] for view, owner in fusion.views.items() if owner in homes}
-    address_space = scratch.address + scratch.size
     _check_fits(address_space, config)
-    _check_registers_reached(1 + len(regions), config)
+    _check_registers_reached(0 if config.engine else 1 + len(regions), config)
     return MemoryMap(
         {t: replace(placed, address=homes[t][1]) if t in homes else placed for t, placed in placements.items()},
         {tensor: region for tensor, (region, _) in homes.items()},
         (scratch, *regions),
         tuple(inputs),
-        homes[weights[0]][1] if weights else scratch.address,
+        homes[weights[0]][1] if weights else address_space if config.engine else scratch.address,
         address_space,
         on_chip,
+        not config.engine,
     )
 
 

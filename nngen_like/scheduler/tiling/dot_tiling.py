@@ -16,7 +16,7 @@ from nngen_like.operators.tensor import Shape
 from nngen_like.scheduler.jobs.job import Convolution, Job
 from nngen_like.scheduler.loops import Box, even_splits, footprint, halves, pieces, tile_count, volume, whole
 
-from .geometry import COMMAND_CYCLES, WIDEST_CHANNEL_TILE, Geometry
+from .geometry import COMMAND_CYCLES, Geometry
 from .intrinsic_limits import most_terms
 from .rough_model import load_cycles, vector_cycles, weight_cycles
 from .vector_tiling import stage_size
@@ -174,7 +174,7 @@ def _blocks(job: Job, geometry: Geometry) -> list[int]:
     channels, word = job.space[3], geometry.word(job.result.placement.dtype)
     multiples = {word, *(math.lcm(word, geometry.array_outputs, lanes) for lanes in (1, geometry.lanes_of(job)))}
     sizes = {size for multiple in multiples for size in halves(channels, multiple)}
-    most = min(geometry.channel_capacity // 2, WIDEST_CHANNEL_TILE if job.has_channel_operands else channels)
+    most = min(geometry.channel_capacity // 2, job.widest_tile)
     return [size for size in sorted(sizes, reverse=True) if size <= max(most, word)]
 
 
@@ -211,13 +211,14 @@ def _estimates(
     layer = convolution.operator
     filters, *window = layer.filter_shape
     parts, steps = tile_count(window, part), geometry.reduction(layer, part).steps
-    drain = ceil_div(min(geometry.array_outputs, filters), geometry.requantizers)
+    drain = ceil_div(min(geometry.array_outputs, filters), geometry.requantizers_of(layer))
     words, all_weights = geometry.weight_words(layer, part), weight_cycles(layer, part, geometry)
     speedup = 0 if convolution.is_transposed or convolution.filter.slot else geometry.weight_speedup(layer)
     reader = geometry.serving(convolution.input.parts)
     most_sums = max(
         _PARTIAL_SUM_ROWS, min(_MOST_SUMS // geometry.requantizers, _MOST_SUM_ROWS) * bool(geometry.scratchpad)
     )
+    most_sums = geometry.engine.array.partial_sums if geometry.engine and geometry.engine.array else most_sums
     all_pixels = volume(image := _pixels(job, job.space[:3])) * (job.space[0] if job.sliding else 1)
     all_columns = len(image[2])
     blocks = {block: _groups_in(layer, block) for block in ([fixed.block] if fixed.block else _blocks(job, geometry))}

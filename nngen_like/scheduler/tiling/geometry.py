@@ -13,7 +13,7 @@ from nngen_like.core.dtypes import DType
 from nngen_like.hardware.accelerator import Dram
 from nngen_like.hardware.config import Config
 from nngen_like.hardware.digits import Digits
-from nngen_like.hardware.engine import MOST_BANKS, WIDEST_RAM, weight_shares
+from nngen_like.hardware.engine import MOST_BANKS, WIDEST_RAM, Engine, weight_shares
 from nngen_like.hardware.intrinsic import Intrinsic
 from nngen_like.hardware.units.bus import OPEN_BURSTS
 from nngen_like.operators.convolution import conv2d
@@ -24,8 +24,6 @@ from nngen_like.scheduler.loops import Box, volume
 
 COMMAND_CYCLES = 10
 """About what a sequencer takes to prepare a command; a shorter one does not hide it."""
-WIDEST_CHANNEL_TILE = 512
-"""The planner's, for a chain with channel operands. Their buffers hold two tiles."""
 
 
 class WindowWalk(NamedTuple):
@@ -66,6 +64,9 @@ class Geometry:
     channel_capacity: int = 0
     stage_capacity: int = 0
     lane_limits: tuple[tuple[object, int], ...] = ()  # for the variants of chains that are built in fewer lanes
+    window_groups: int = 16  # the most vectors in a pixel of a sliding tile
+    wide_layers: frozenset[conv2d] = field(default=frozenset(), repr=False)  # no narrow requantiser serves them
+    engine: Engine | None = field(default=None, compare=False, repr=False)  # if it is already built
 
     @property
     def cycles_per_beat(self) -> float:
@@ -120,6 +121,11 @@ class Geometry:
     def stage_lanes(self) -> int:
         return max(self.vector_lanes, self.requantizers)
 
+    def staging_lanes(self, job: Job) -> int:
+        """The most of the job's elements that enter the stage buffer in a cycle."""
+        wide = self.engine.buffer("stage").wide_lanes if self.engine else 0
+        return wide if wide and not (job.binding and job.binding.is_narrow) else self.stage_lanes
+
     @property
     def weight_lanes(self) -> int:
         """Elements that the weight packer takes in a cycle."""
@@ -137,6 +143,7 @@ class Geometry:
             return WindowWalk(channels, rows * columns, False, rows * columns * ceil_div(channels, lanes))
         run = columns * channels
         joined = rows > 1 and run > lanes and run % lanes != 0 and (self.array_pixels == 1 or run % WIDEST_RAM == 0)
+        joined = joined and (not self.engine or channels % self.engine.buffer("input").together == 0)
         return WindowWalk(run, rows, joined, ceil_div(rows * run, lanes) if joined else rows * ceil_div(run, lanes))
 
     def digits(self, layer: conv2d) -> Digits:
@@ -150,9 +157,13 @@ class Geometry:
         """To load one tap of one filter."""
         return self.load_cycles(channels, layer.filter.dtype, self.weight_lanes) * self.digits(layer).weight
 
+    def requantizers_of(self, layer: conv2d) -> int:
+        array = self.engine and self.engine.array
+        return array.wide_requantizers if array and layer in self.wide_layers else self.requantizers
+
     def dot_cycles(self, layer: conv2d, pixels: int, steps: int, filters: int) -> int:
         """The array's or the requantiser's, whichever is slower. `steps` are those of one pass."""
-        walk, drain = steps * self.digits(layer).passes + self.pixel_gap, ceil_div(filters, self.requantizers)
+        walk, drain = steps * self.digits(layer).passes + self.pixel_gap, ceil_div(filters, self.requantizers_of(layer))
         full, rest = divmod(pixels, self.array_pixels)
         return full * max(walk, self.array_pixels * drain) + (max(walk, rest * drain) if rest else 0)
 
@@ -190,20 +201,34 @@ class Geometry:
 
     def lanes_of(self, job: Job) -> int:
         """Results a cycle. It is one where neighbouring results do not come from neighbouring elements."""
+        if job.binding:
+            return job.binding.lanes
         if job not in self._lanes:
             useful = max(self.on_chip.word(job.result.placement.dtype), self.lanes_asked(job))
             if job.window and not job.convolution:  # it reads many elements for each that it writes
                 useful = max(useful, self.on_chip.word(job.operands[0].dtype))
             useful = self.vector_lanes if job.sliding else useful
-            useful = min([useful, *(lanes for variant, lanes in self.lane_limits if variant == job.variant)])
-            self._lanes[job] = min(self.vector_lanes, useful) if job.keeps_neighbours else 1
+            self._lanes[job] = min(self.pass_lanes(job), useful) if job.keeps_neighbours else 1
         return self._lanes[job]
 
     def chain_lanes(self, job: Job) -> int:
-        """Those that must hold the job's formula. A pass that reduces rows takes all lanes."""
+        """Those that must hold the job's formula."""
         if job.kind == "attention":
-            return self.vector_lanes
-        return min(self.vector_lanes, next_power_of_two(job.space[-1])) if job.passes else self.lanes_of(job)
+            return self.pass_lanes(job)
+        return min(self.pass_lanes(job), next_power_of_two(job.space[-1])) if job.passes else self.lanes_of(job)
+
+    def pass_lanes(self, job: Job) -> int:
+        """The most that it may use, as a pass that reduces rows does."""
+        if job.binding:
+            return job.binding.pass_lanes
+        return next((lanes for variant, lanes in self.lane_limits if variant == job.variant), self.vector_lanes)
+
+    def steps_of(self, job: Job, number: int = 0) -> int:
+        """The cycles that the processor takes for one vector of this pass, or 0."""
+        if not (job.binding and job.binding.microcode and self.engine and self.engine.vector.processor):
+            return 0
+        entry = job.binding.microcode.entries[number]
+        return (entry["last_step"] - entry["first_step"] + 1) * self.engine.vector.processor.period
 
     @cached_property
     def _lanes(self) -> dict[Job, int]:
@@ -226,7 +251,8 @@ class Geometry:
 
     def lanes_across(self, job: Job) -> int:
         """Elements of one window that are combined in a cycle."""
-        return self.vector_lanes if job.reduces_rows else 1
+        has_tree = not self.engine or job.combine in self.engine.vector.across
+        return self.vector_lanes if job.reduces_rows and has_tree else 1
 
 
 def bus_geometry(config: Config, vector_lanes: int) -> Geometry:

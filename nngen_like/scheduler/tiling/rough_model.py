@@ -10,10 +10,10 @@ from nngen_like.core.bits import ceil_div
 from nngen_like.operators.convolution import conv2d
 from nngen_like.operators.tensor import Shape
 from nngen_like.scheduler.jobs.attention_job import AttentionJob
-from nngen_like.scheduler.jobs.job import Job
+from nngen_like.scheduler.jobs.job import WIDEST_CHANNEL_TILE, Job
 from nngen_like.scheduler.loops import tile_count, volume, whole
 
-from .geometry import COMMAND_CYCLES, WIDEST_CHANNEL_TILE, Geometry
+from .geometry import COMMAND_CYCLES, Geometry
 
 _BETWEEN_SETS = 4  # about the cycles that the loader loses between one set of filters and the next
 _EXPOSED = 1 / 8  # of the shorter of a layer's products and its weights' loads, which the longer fails to hide
@@ -27,7 +27,7 @@ def load_cycles(job: Job, tile: Shape, geometry: Geometry) -> int:
         if operand.source is not None:
             box = job.staged_box(operand, tile)
             memory = geometry.serving(operand.source.parts)
-            row = memory.load_cycles(len(box[-1]), operand.dtype, geometry.stage_lanes)
+            row = memory.load_cycles(len(box[-1]), operand.dtype, geometry.staging_lanes(job))
             total += COMMAND_CYCLES + memory.transfer_cycles(box, operand.source.shape, row)
     rows = (each.source for each in job.side.values() if job.space[-1] > 2 * WIDEST_CHANNEL_TILE)  # they do not stay
     length = tile[len(job.space) - 1]
@@ -38,7 +38,7 @@ def vector_cycles(job: Job, tile: Shape, geometry: Geometry) -> int:
     """For computing and writing one tile."""
     space, window = whole(tile[: len(job.space)]), tile[len(job.space) :]
     reads = ceil_div(math.prod(window), geometry.lanes_across(job))
-    reads += len(job.operands) - 1 + len(job.passes)
+    reads += len(job.operands) - 1 + len(job.passes) + geometry.steps_of(job)
     vectors = ceil_div(len(space[-1]), geometry.lanes_of(job))
     steps = volume(space[:-1]) * vectors * reads
     if job.sliding:
@@ -91,7 +91,7 @@ def input_cycles(job: Job, geometry: Geometry) -> int:
 def output_cycles(job: Job, geometry: Geometry) -> int:
     """The vector unit's, for a whole job."""
     if isinstance(job, AttentionJob):
-        sizes, lanes = job.operator.sizes, geometry.vector_lanes
+        sizes, lanes = job.operator.sizes, geometry.pass_lanes(job)
         return job.products[0].shape[0] * (2 * ceil_div(sizes.keys, lanes) + ceil_div(sizes.value_size, lanes))
     return vector_cycles(job, job.space + job.window, geometry)
 

@@ -13,13 +13,13 @@ from nngen_like.core.errors import InputError
 from nngen_like.hardware.config import MOST_PIXELS, Config
 from nngen_like.operators.convolution import conv2d
 from nngen_like.scheduler.jobs.attention_job import AttentionJob, usual_rows
-from nngen_like.scheduler.jobs.job import Job
+from nngen_like.scheduler.jobs.job import WIDEST_CHANNEL_TILE, Job
 from nngen_like.scheduler.jobs.wide_layers import check_narrow_array, digits_of
 
 from .attention_tiling import head_words, tile_sizes
 from .chain_lanes import with_lane_limits
 from .dot_tiling import smallest_input
-from .geometry import WIDEST_CHANNEL_TILE, Geometry, bus_geometry
+from .geometry import Geometry, bus_geometry
 from .intrinsic_limits import check_layers
 from .rough_model import layer_cycles, layer_kinds
 from .vector_tiling import smallest_stage
@@ -45,20 +45,19 @@ def engine_sizes(jobs: Sequence[Job], config: Config) -> Iterator[tuple[float, G
     bus, distinct = bus_geometry(config, config.vector_lanes or _vector_lanes(jobs, config)), list(dict.fromkeys(jobs))
     bus = replace(bus, largest_window=max((math.prod(job.window) for job in distinct if job.sliding), default=0))
     if not (layers := [layer for job in jobs for layer in job.layers]):
-        yield 0, _with_stage(distinct, with_lane_limits(jobs, bus), config)
+        yield 0, with_buffers(distinct, with_lane_limits(jobs, bus), config)
         return
     if config.intrinsic:
         check_layers(distinct, bus, config.intrinsic)
     check_narrow_array(layers, config)
     for cycles, array in _arrays(layers, bus, config):
-        geometry = _size_dot_buffers(distinct, with_lane_limits(jobs, array), config)
-        yield (
-            cycles,
-            _with_stage(distinct, replace(geometry, transposed_lanes=_transposed_lanes(distinct, geometry)), config),
-        )
+        geometry = with_buffers(distinct, with_lane_limits(jobs, array), config)
+        yield cycles, replace(geometry, transposed_lanes=transposed_lanes(distinct, geometry))
 
 
-def _with_stage(jobs: Sequence[Job], geometry: Geometry, config: Config) -> Geometry:
+def with_buffers(jobs: Sequence[Job], geometry: Geometry, config: Config) -> Geometry:
+    """Within the limits of `config`, unless the smallest tile needs more."""
+    geometry = _size_dot_buffers(jobs, geometry, config) if any(job.layers for job in jobs) else geometry
     stages = [_stage_sizes(job, geometry) for job in jobs]
     largest = max((2 * ample for _, ample in stages), default=0)
     stage = config.stage_buffer or max(min(largest, _LARGEST_STAGE), _RAM_DEPTH * geometry.stage_lanes)
@@ -118,7 +117,7 @@ def _stage_sizes(job: Job, geometry: Geometry) -> tuple[int, int]:
     return smallest_stage(job, geometry), math.prod(job.space + job.window) * len(job.operands)
 
 
-def _transposed_lanes(jobs: Sequence[Job], geometry: Geometry) -> int:
+def transposed_lanes(jobs: Sequence[Job], geometry: Geometry) -> int:
     """Every set of filters must begin at a multiple of them. Blocks begin at bus words of the result."""
     types = [job.operator.v.dtype for job in jobs if isinstance(job, AttentionJob)]
     for job in jobs:

@@ -11,7 +11,7 @@ from nngen_like.scheduler.jobs.job import Job
 from nngen_like.scheduler.jobs.row_passes import MOST_ROWS
 from nngen_like.scheduler.loops import Box, dense_pitches, tile_count
 
-from .geometry import WIDEST_CHANNEL_TILE, Geometry
+from .geometry import Geometry
 from .rough_model import load_cycles, vector_cycles
 from .window_tiling import sliding_tiles
 
@@ -56,9 +56,9 @@ def tile_vector_job(job: Job, geometry: Geometry, double_buffer: bool | None) ->
         )
         return min(next(filter(None, fitting)), key=cycles)
     tile = shape
-    if job.has_channel_operands and not job.passes:
-        tile = (*job.space[:-1], min(job.space[-1], max(WIDEST_CHANNEL_TILE, word)), *job.window)
-    if job.passes:
+    if (widest := max(job.widest_tile, word)) < job.space[-1]:
+        tile = one_row(job, widest) if job.passes else (*job.space[:-1], widest, *job.window)
+    elif job.passes:
         tile = _whole_rows(job, geometry, 1 if double_buffer is False else 2, cycles)
         if 2 * stage_size(job, tile, geometry) <= geometry.stage_capacity or math.prod(tile[:-1]) > 1:
             return tile

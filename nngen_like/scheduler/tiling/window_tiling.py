@@ -12,7 +12,7 @@ from nngen_like.scheduler.loops import even_splits, halves
 
 from .geometry import Geometry
 
-_LONGEST_LINE = 512  # vectors: the depth of a block RAM
+LONGEST_LINE = 512  # vectors: the depth of a block RAM
 _SMALL_WINDOW = 9
 _MOST_WORDS = 16  # of a tile's weights, so that two tiles' fit the smallest LUT RAM
 
@@ -26,8 +26,10 @@ def suits_the_lines(job: Job, tile: Shape, geometry: Geometry) -> bool:
     is_narrow = groups == 1 or tile[3] <= geometry.word(job.result.placement.dtype)
     if geometry.largest_window > _SMALL_WINDOW and job.result.slot and not is_narrow:
         return False  # with one group at a time, a window's columns are registers, and need no RAM
+    if groups > geometry.window_groups and not is_narrow:
+        return False
     return tile[0] == 1 and (
-        (line <= _LONGEST_LINE and (words <= _MOST_WORDS or is_narrow)) or (is_narrow and tile[2] == 1)
+        (line <= LONGEST_LINE and (words <= _MOST_WORDS or is_narrow)) or (is_narrow and tile[2] == 1)
     )
 
 

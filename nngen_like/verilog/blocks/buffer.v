@@ -8,6 +8,7 @@ module DESIGN_buffer #(
   parameter ROW_BITS = 9,
   parameter CHUNK = LANES,  // the elements of a write, which repeat across its lanes
   parameter TURNS = CHUNK - 1,  // the address bits that move them; with fewer, they repeat sooner
+  parameter WRITE_WRAPS = 1,  // with 0, each write stays within a row
   parameter TOGETHER = 1,
   parameter PARTS = TOGETHER,  // with 1, a write to a RAM's first bank is one to all
   parameter ULTRA = 0,
@@ -36,7 +37,7 @@ module DESIGN_buffer #(
   wire [ROW_BITS-1:0] far_row = near_row + read_gap;
 
   // Banks before the first one hold their element in the next row.
-  wire [LANES-1:0] write_wraps = ~(ALL << write_bank), read_wraps = ~(ALL << read_bank);
+  wire [LANES-1:0] write_wraps = WRITE_WRAPS != 0 ? ~(ALL << write_bank) : 0, read_wraps = ~(ALL << read_bank);
   reg [LANES-1:0] writing;
   wire unused = &{write_wraps, read_wraps, writing};
   wire [ROW_BITS-1:0] next_write_row = write_row + 1'b1, next_near_row = near_row + 1'b1, next_far_row = far_row + 1'b1;

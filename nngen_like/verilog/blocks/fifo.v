@@ -12,7 +12,8 @@ module DESIGN_fifo #(
   output reg                 valid,
   output reg  [DEPTH_BITS:0] level
 );
-  reg [WIDTH-1:0] entries [0:(1 << DEPTH_BITS)-1];
+  // Synthesis would otherwise spend block RAMs on it, which the buffers need.
+  (* ram_style = "distributed" *) reg [WIDTH-1:0] entries [0:(1 << DEPTH_BITS)-1];
   reg [DEPTH_BITS-1:0] newest, oldest;
 
   assign head = entries[oldest];

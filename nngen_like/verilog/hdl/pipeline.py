@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import veriloggen as vg
 
 from nngen_like.core.formula import BITWISE, Expr, nodes
-from nngen_like.core.formula.stages import Stages, assign_stages, is_wiring, own_latency, width_of
+from nngen_like.core.formula.stages import Stages, assign_stages, is_rewired, is_wiring, own_latency, width_of
 from nngen_like.hardware.engine import Buffer
 
 from .circuit import Circuit, Library
@@ -86,16 +86,13 @@ class _Builder:
         needed: dict[Expr, set[int]] = defaultdict(set, {root: {latency} for root in roots})
         for node in reversed(order):  # wiring is free, so it is repeated at each stage that needs it
             for arg in node.args:
-                needed[arg] |= needed[node] if self._follows_arguments(node) else {self._reads_at(node)}
+                needed[arg] |= needed[node] if is_rewired(node) else {self._reads_at(node)}
         for node in order:
             self._emit(node, needed[node])
         for stage, statements in sorted(self._statements.items()):
             self._circuit.comment(f"Stage {stage} of {latency}.")
             self._circuit.clocked(*statements)
         return [self._values[root, latency] for root in roots]
-
-    def _follows_arguments(self, node: Expr) -> bool:
-        return is_wiring(node) and bool(node.args) and width_of(node) >= width_of(node.args[0])
 
     def _reads_at(self, node: Expr) -> int:
         return self._stage[node] - own_latency(node)
@@ -104,7 +101,7 @@ class _Builder:
         width, signed, first = width_of(node), node.low < 0, self._stage[node]
         subjects = [node.detail] if node.kind == "port" else [self._subjects[arg] for arg in node.args]
         self._subjects[node] = min(subjects, key=lambda name: (not name, name.startswith("setting_")), default="")
-        if node.kind == "constant" or self._follows_arguments(node):
+        if node.kind == "constant" or is_rewired(node):
             self._values |= {(node, stage): self._wiring(node, stage) for stage in stages}
             return
         name = self._name(node)
@@ -177,12 +174,6 @@ class _Builder:
         return loaded_table(self._circuit, name, a, self._table, width).as_signed(node.low < 0)
 
     def _shift_right(self, name: str, x: Bits, count: Bits, node: Expr) -> Bits | Node:
-        """A count too large or negative becomes all ones, which shifts everything out."""
-        reach = len(x).bit_length()
-        if count.signed or len(count) > reach:
-            count = count.fit(max(len(count), reach + 1))
-            beyond = vg.Cond(vg.Uor(count[reach:].v), number(-1, reach).v, count[:reach].v)
-            count = self._circuit.wire(f"{name}_count", reach, beyond)
         # The longest step comes first, so that each keeps only the bits that the later ones can still bring down.
         bits, sign, lost = node.detail or width_of(node), x.shifted(-len(x)), []
         if node.detail and len(out_of_reach := x[bits - 1 + (1 << len(count)) - 1 :]) > 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import veriloggen as vg
 
 from nngen_like.core.bits import index_bits
-from nngen_like.hardware.engine import Array, Buffer
+from nngen_like.hardware.engine import NARROW_BITS, Array, Buffer
 from nngen_like.hardware.units.unit import READ_LATENCY
 from nngen_like.verilog.hdl.circuit import Circuit
 from nngen_like.verilog.hdl.wiring import Bits, join, number
@@ -50,12 +50,13 @@ def place_buffer(
             if buffer.together > 1
             else {}
         )
+        | ({} if buffer.write_wraps or buffer.write_grain == buffer.lanes else {"WRITE_WRAPS": 0})
         | ({"ULTRA": 1} if buffer.in_ultra_ram else {})
         | ({"ZEROED": 1} if buffer.name == "taps" else {}),  # a tap that is never loaded is still multiplied, by 0
         {
             "write_mask": write.mask,
             "write_address": aligned(write.address, buffer.write_grain),
-            "write_data": write.data.fit(buffer.chunk * buffer.element_bits),
+            "write_data": _with_wide_lanes_repeated(buffer, write.data.fit(buffer.chunk * buffer.element_bits)),
             "read_address": aligned(read, buffer.wide_read_grain),
             "read_beyond": (beyond or number(0, 1)).fit(buffer.lanes),
             "read_gap": (gap or number(0, 1)).fit(row_bits(buffer)),
@@ -75,6 +76,15 @@ def place_buffer(
             chosen = vg.Cond(part[bit - low].v, data[half : 2 * half].v, data[:half].v)
             data = join([circuit.wire(f"{name}_of_{1 << bit}", half, chosen), data[half:]])
     return data.as_signed().split(buffer.lanes)
+
+
+def _with_wide_lanes_repeated(buffer: Buffer, data: Bits) -> Bits:
+    """Where the upper bits repeat, synthesis drops most of their rotator."""
+    if not (wide := buffer.wide_lanes):
+        return data
+    data.discard()
+    lanes = data.split(buffer.chunk)
+    return join(join([lane[:NARROW_BITS], lanes[n % wide][NARROW_BITS:]]) for n, lane in enumerate(lanes))
 
 
 def shared_port(circuit: Circuit, buffer: Buffer, producer: str) -> WritePort:

@@ -35,7 +35,8 @@ def result_part_bits(engine: Engine) -> int:
 def read_unit(library: Library, engine: Engine, port: int = 0) -> Circuit:
     unit = (descriptor := Descriptor(library, engine, on_port("read", port))).circuit
     bus_bits, allowed = engine.config.bus_bits, unit.wire("allowed")
-    bus = "engine" if engine.config.use_map_ram and not port else master(port)  # the map's loader stands in between
+    is_shared = engine.config.use_map_ram or engine.loadable_hash  # with the loader of the map, or of the program
+    bus = "engine" if is_shared and not port else master(port)
     bursts = _address_channel(descriptor, engine, f"{bus}_ar", allowed)
     unit.comment("Data: words wait in a short queue for the load unit.")
     channel = unit.block(
@@ -108,14 +109,15 @@ def _address_channel(descriptor: Descriptor, engine: Engine, channel: str, allow
     next_run = unit.wire("next_run")
     (offset,), _, last = descriptor.nest("", [descriptor.chosen("address", "stream", offset_bits)], next_run)
 
-    bases = unit.input("bases", engine.bases * address_bits).split(engine.bases)
-    region = descriptor["region"]
-    bases[0].discard()
-    chosen = choose(region, bases) if region.value is None else bases[region.value].v
-    base = unit.reg("base", address_bits)
-    unit.clocked(
-        base.set(unit.wire("region_base", address_bits, chosen).v + unit.input("global_offset", address_bits).v)
-    )
+    base = unit.input("global_offset", address_bits)
+    if engine.loadable_hash:
+        allowed = _within_memory(descriptor, offset.shifted(-shift).fit(address_bits), next_run, allowed)
+    else:
+        bases, region = unit.input("bases", engine.bases * address_bits).split(engine.bases), descriptor["region"]
+        bases[0].discard()
+        chosen = choose(region, bases) if region.value is None else bases[region.value].v
+        total, base = unit.wire("region_base", address_bits, chosen).v + base.v, unit.reg("base", address_bits)
+        unit.clocked(base.set(total))
 
     beats_bits = max(len(descriptor["beats"]), 9)
     bursts = unit.block(
@@ -147,6 +149,22 @@ def _address_channel(descriptor: Descriptor, engine: Engine, channel: str, allow
     unit.output(f"{channel}addr", address_bits + shift, bursts["address"].shifted(shift))
     unit.output(f"{channel}len", 8, bursts["length"])
     return bursts
+
+
+def _within_memory(descriptor: Descriptor, offset: Bits, next_run: Bits, allowed: Bits) -> Bits:
+    """Whether a run's bursts may go out."""
+    unit, width = descriptor.circuit, max(len(offset), len(descriptor["beats"])) + 1
+    unit.comment("A run that reaches the program, or beyond, ends the run of the engine instead.")
+    last, limit = unit.reg("last_word", width), unit.input("program_word", len(offset))
+    is_inside, is_judged = unit.reg("is_inside"), unit.reg("is_judged")
+    unit.clocked(
+        vg.If(next_run.v)(last.set(offset.fit(width).v + descriptor["beats"].fit(width).v)),
+        vg.If(unit.clear.v)(last.set(number(0, width))),
+        is_inside.set(vg.LessThan(last.v, limit.fit(width).v)),
+        is_judged.set(vg.Ulnot(vg.Lor(next_run.v, unit.clear.v))),
+    )
+    unit.output(f"{descriptor.unit}_strays", 1, vg.Land(is_judged.v, vg.Ulnot(is_inside.v)))
+    return unit.wire("may_go", 1, vg.Ands(allowed.v, is_judged.v, is_inside.v))
 
 
 def constant_outputs(engine: Engine) -> dict[str, Bits]:

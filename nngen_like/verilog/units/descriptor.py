@@ -26,6 +26,7 @@ class Descriptor:
 
     def __init__(self, library: Library, engine: Engine, unit: str) -> None:
         self.circuit = circuit = Circuit(library, f"{unit}_unit", UNITS[unit].purpose)
+        self.unit = unit
         self._engine, self._sequencer = engine, engine.sequencers[unit]
         limits = self._sequencer
         self._values = {name: _constant(value) for name, value in limits.constants.items()}
@@ -72,12 +73,12 @@ class Descriptor:
     def _decode(self, which: Bits, value: Bits, update: Bits) -> list[Node]:
         """Gives what must hold before the queued fields can be taken."""
         circuit, conditions = self.circuit, []
-        updates, zeroing, stored = [], [], {}
+        updates, restarts, stored = [], [], {}
         for code, field in enumerate(self._sequencer.fields, 1):
             upcoming = circuit.reg(f"queued_{field.name}", field.bits)
             new = upcoming.v + value[: field.bits].v if field.running else value[: field.bits].v
             updates.append(vg.If(equals(which, code))(upcoming.set(new)))
-            zeroing += [upcoming.set(number(0, field.bits))] * field.running
+            restarts.append(upcoming.set(number(field.first >> field.shift, field.bits)))
             self.upcoming[field.name] = _decoded(field, upcoming)
             stored[field.name] = upcoming.as_signed(field.signed)
         taken = {f.name: (stored[f.name], f.shift) for f in self._sequencer.fields if not is_sequencers(f.name)}
@@ -95,7 +96,7 @@ class Descriptor:
             current = circuit.reg(f"this_{name}", len(bits))
             taking.append(current.set(bits))
             self._values[name] = current.as_signed(bits.signed).shifted(shift)
-        groups = (update, updates), (self._take, taking), (circuit.clear, zeroing)
+        groups = (update, updates), (self._take, taking), (circuit.clear, restarts)
         circuit.clocked(*(vg.If(condition.v)(*statements) for condition, statements in groups if statements))
         return conditions
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import veriloggen as vg
 
-from nngen_like.core.bits import ceil_div, index_bits
+from nngen_like.core.bits import ceil_div, index_bits, round_up
+from nngen_like.core.formula.stages import assign_stages
 from nngen_like.hardware.digits import DIGIT_BITS
 from nngen_like.hardware.engine import Array, Engine
 from nngen_like.hardware.units.dot import TO_ARRAY
@@ -37,9 +38,14 @@ class _DotUnit:
         }
         self._channel_bits = max([1, *map(address_bits, self._channel_buffers.values())])
         self._stage = engine.buffer("stage")
-        self._drain_steps = ceil_div(array.outputs, array.requantizers)
+        self._drain_steps = ceil_div(array.outputs, array.wide_requantizers)
         self._drain_bits = max(index_bits(self._drain_steps), 1)
-        self._requantizer = formula_module(library, "requantizer", "From one sum to one result.", array.requantize)
+        self._stages = stages = assign_stages(array.requantizer_formulas)
+        wide = formula_module(library, "requantizer", "From one sum to one result.", stages.only(0))
+        self._requantizers = [wide] * array.wide_requantizers
+        if array.narrow:
+            narrow = formula_module(library, "narrow_requantizer", "From a small sum to a byte.", stages.only(1))
+            self._requantizers += [narrow] * (array.requantizers - array.narrow.first)
         self._matrix = self._matrix_vector()
 
         step = self._walk()
@@ -172,7 +178,7 @@ class _DotUnit:
         unit, descriptor, array = self.unit, self._descriptor, self._array
         lanes, lane_bits = array.requantizers, max(index_bits(array.requantizers), 1)
         stage_bits = address_bits(self._stage)
-        for_drain = descriptor.fitted(drain=self._drain_bits, tail=lane_bits) | {
+        for_drain = descriptor.fitted(drain=self._drain_bits, tail=lane_bits, few_lanes=1) | {
             "ends_command": unit.registered(finished_walk=descriptor.finish)[0],
             "first_channel": descriptor["channel_address"].fit(self._channel_bits),
             "last_copy": step["last_copy"],
@@ -181,16 +187,16 @@ class _DotUnit:
         }
         onward = descriptor.fitted(
             resume=1, suspend=1, sum_row=max(index_bits(array.partial_sums), 1)
-        ) | descriptor.settings(self._requantizer.circuit.inputs)
+        ) | descriptor.settings(sorted(self._stages.arrivals))
         load = unit.delayed("at_sums", {"last": step["last"]}, latency, clear=True)["last"]
         fields = unit.delayed("at_sums", for_drain | onward, latency)
-        outputs = self._drain_steps * lanes
+        outputs = round_up(array.outputs, lanes)
         drain = unit.block(
             "drain",
             "drained",
             {"OUTPUTS": outputs, "LANES": lanes, "LANE_BITS": lane_bits, "SUM_BITS": array.sum_bits}
             | {"DRAIN_BITS": self._drain_bits, "CHANNEL_BITS": self._channel_bits, "STAGE_BITS": stage_bits}
-            | {"PIXELS": array.pixels},
+            | {"PIXELS": array.pixels, "FEW": array.wide_requantizers},
             {
                 "clear": unit.clear,
                 "load": load,
@@ -209,34 +215,41 @@ class _DotUnit:
 
     def _totals(self, drain: dict[str, Bits], resume: Bits, first_row: Bits) -> list[Bits]:
         """Whole sums, in step with the channel buffers' data."""
-        array, sums, delay = self._array, drain["lanes"], READ_LATENCY
-        if array.partial_sums:
-            sums = self.unit.block(
+        unit, array, wide = self.unit, self._array, self._array.wide_requantizers
+        lanes = drain["lanes"].as_signed().split(array.requantizers)
+        if not array.partial_sums:
+            return unit.delayed("whole", {"sums": drain["lanes"]}, READ_LATENCY)["sums"].as_signed().split(len(lanes))
+        groups = {"partial_sums": lanes[:wide]}
+        if array.narrow:
+            groups["narrow_partial_sums"] = [each.fit(array.narrow.sum_bits) for each in lanes[wide:]]
+        totals = []
+        for name, own in groups.items():  # each takes as long as the read of a buffer
+            sums = unit.block(
                 "partial_sums",
-                "partial_sums",
-                {"LANES": array.requantizers, "SUM_BITS": array.sum_bits} | {"ROW_BITS": len(first_row)},
-                {"clear": self.unit.clear, "valid": drain["valid"], "finished": drain["finished"]}
-                | {"resume": resume, "first_row": first_row, "sums": sums},
-                {"totals": len(sums)},
+                name,
+                {"LANES": len(own), "SUM_BITS": len(own[0]), "ROW_BITS": len(first_row)},
+                {"clear": unit.clear, "valid": drain["valid"], "finished": drain["finished"]}
+                | {"resume": resume, "first_row": first_row, "sums": join(own)},
+                {"totals": len(join(own))},
             )["totals"]
-            delay -= 2
-        return self.unit.delayed("whole", {"sums": sums}, delay)["sums"].as_signed().split(array.requantizers)
+            totals += unit.delayed(f"of_{name}", {"sums": sums}, READ_LATENCY - 3)["sums"].as_signed().split(len(own))
+        return totals
 
     def _requantize(self, drain: dict[str, Bits], fields: dict[str, Bits]) -> None:
         self.unit.comment("Bias, scale, shift and activation, and then into the stage buffer.")
-        unit, stage, requantizer = self.unit, self._stage, self._requantizer
+        unit, stage = self.unit, self._stage
         by_lane = {"total": self._totals(drain, fields.pop("resume"), fields.pop("sum_row"))}
         for name in sorted(self._channel_buffers.keys() - {"rshift_mul"}):
-            late = unit.delayed("address", {name: drain["channel"]}, requantizer.arrivals.get(name, 0))
+            late = unit.delayed("address", {name: drain["channel"]}, self._stages.arrivals.get(name, 0))
             by_lane[name] = self._channel_operand(name, late[name])
         join(lane for lanes in by_lane.values() for lane in lanes).discard()  # a constant result reads none
         writes = unit.wire("writes", 1, vg.Land(drain["valid"].v, vg.Ulnot(fields.pop("suspend").v)))
         settings = unit.delayed("at_requantizer", fields, READ_LATENCY)
         results = [
             requantizer.place(unit, f"requantizer_{i}", settings | {name: lanes[i] for name, lanes in by_lane.items()})
-            for i in range(self._array.requantizers)
+            for i, requantizer in enumerate(self._requantizers)
         ]
-        latency = READ_LATENCY + requantizer.latency
+        latency = READ_LATENCY + self._stages.latency
         soon = unit.delayed("soon", {"writes": writes, "finished": drain["finished"]}, latency - LOADER_NOTICE, True)
         now = unit.delayed("now", soon, LOADER_NOTICE, clear=True)
         where = unit.delayed("now", {"mask": drain["mask"], "address": drain["address"]}, latency)

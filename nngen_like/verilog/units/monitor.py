@@ -9,7 +9,15 @@ import veriloggen as vg
 
 from nngen_like.core.bits import unsigned_bits
 from nngen_like.hardware.engine import Engine
-from nngen_like.hardware.registers import ERROR_LENGTH, Register
+from nngen_like.hardware.registers import (
+    ERROR_BOUNDS,
+    ERROR_CHECKSUM,
+    ERROR_LENGTH,
+    ERROR_STALLED,
+    STALL_BITS,
+    Register,
+)
+from nngen_like.hardware.units.unit import on_port
 from nngen_like.verilog.hdl.circuit import Circuit, Library
 from nngen_like.verilog.hdl.wiring import Bits, Node, number
 
@@ -84,7 +92,34 @@ def monitor(library: Library, engine: Engine) -> Circuit:
         unit.clocked(zeroed.Elif(vg.Land(too_long.v, vg.Ulnot(error[1].v)))(refused.set(number(1, 1))))
         failed = vg.Lor(failed, too_long.v)
         error = unit.wire("first_error", 3, vg.Cond(refused.v, number(ERROR_LENGTH, 3).v, error.v))
+    if engine.loadable_hash:
+        moves = [handshake(masters[0], "w"), *(handshake(bus, "r") for bus in masters)]
+        stops, error = _program_errors(unit, engine, moves, error)
+        failed = vg.Lor(failed, stops)
     unit.output("run_failed", 1, failed)
     unit.output(MONITORED[Register.ERROR], width, error.fit(width))
     unit.output(MONITORED[Register.ERROR_ADDRESS], width, caught["error_address"].shifted(shift).fit(width))
     return unit.finished()
+
+
+def _program_errors(unit: Circuit, engine: Engine, moves: list[Node], of_bus: Bits) -> tuple[Node, Bits]:
+    """Whether the run must stop, and the first error of any kind."""
+    unit.comment(
+        "A program is stopped if it is damaged, strays from its memory, or leaves the engine or the bus stuck."
+    )
+    ports, idle = range(engine.config.ports.maxi_ports), unit.reg("stuck_cycles", STALL_BITS + 1)
+    is_quiet = vg.Ands(*(unit.input(name).v for name in ("writes_idle", *(on_port("reads_idle", n) for n in ports))))
+    works = vg.Ors(*(unit.input(name).v for name in ("array_works", "vector_works", "program_moves", "extern_waits")))
+    strays = (unit.input(f"{name}_strays").v for name in engine.sequencers if name.startswith(("read", "write")))
+    causes = {ERROR_STALLED: idle[-1].v, ERROR_BOUNDS: vg.Ors(*strays), ERROR_CHECKSUM: unit.input("checksum_failed").v}
+    code, zero = unit.reg("program_error", 4), number(0, 4)
+    stops = unit.wire("program_stops", 1, vg.Land(vg.Ors(*causes.values()), vg.Ulnot(unit.clear.v)))
+    unit.clocked(
+        idle.set(idle.v + number(1, len(idle)).v),
+        vg.If(vg.Ors(unit.clear.v, vg.Land(works, is_quiet), *moves))(idle.set(number(0, len(idle)))),
+        vg.If(vg.Land(stops.v, vg.Ulnot(of_bus[1].v)))(
+            *(vg.If(cause)(code.set(number(n, 4))) for n, cause in causes.items())
+        ),
+        vg.If(vg.Lor(unit.input("reset").v, unit.input("run_begins").v))(code.set(zero)),
+    )
+    return stops.v, unit.wire("first_error", 4, vg.Cond(code[3].v, code.v, of_bus.fit(4).v))

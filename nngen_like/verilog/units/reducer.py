@@ -10,9 +10,9 @@ from nngen_like.verilog.hdl.circuit import Circuit, Library
 from nngen_like.verilog.hdl.wiring import Node, choose, equals, number
 
 
-def reducer(library: Library, vector: VectorUnit) -> Circuit:
+def reducer(library: Library, vector: VectorUnit, name: str = "reducer") -> Circuit:
     """`result` includes an element one cycle after it is `valid`. It is not touched otherwise."""
-    lane = Circuit(library, "reducer", f"Combines a window's elements: {', '.join(vector.combines)}.")
+    lane = Circuit(library, name, f"Combines a window's elements: {', '.join(vector.combines)}.")
     width = vector.accumulator_bits
     element, first = lane.input("element", width), lane.input("first")
     combine = lane.input("combine", unsigned_bits(len(vector.combines) - 1))
@@ -20,8 +20,8 @@ def reducer(library: Library, vector: VectorUnit) -> Circuit:
 
     wins: dict[str, Node] = {"max": vg.GreaterThan, "min": vg.LessThan}
     takes = [
-        wins[name[-3:]](element.s, kept.s) if name[-3:] in wins else number(1, 1).v  # the first of equals stays
-        for name in vector.combines
+        wins[how[-3:]](element.s, kept.s) if how[-3:] in wins else number(1, 1).v  # the first of equals stays
+        for how in vector.combines
     ]
     take = lane.wire("take", 1, vg.Lor(first.v, choose(combine, takes)))
     value = element.v
@@ -30,7 +30,7 @@ def reducer(library: Library, vector: VectorUnit) -> Circuit:
         value = value + vg.Cond(adds, kept.v, number(0, width).v)
     updates, result = [vg.If(take.v)(kept.set(value))], kept.v
 
-    if finding := [index for index, name in enumerate(vector.combines) if name.startswith("arg")]:
+    if finding := [index for index, how in enumerate(vector.combines) if how.startswith("arg")]:
         seen, position, gives_position = lane.reg("seen", width), lane.reg("position", width), lane.reg("finding")
         index = lane.wire("index", width, vg.Cond(first.v, number(0, width).v, seen.v))
         found, last = index.v, index.v

@@ -26,8 +26,9 @@ class _RegisterFile:
         self.unit = unit = Circuit(library, "registers", "The host's view: control, interrupts and base addresses.")
         self._width = engine.config.ports.saxi_datawidth
         self._reset = unit.input("reset")
-        self._readable: dict[int, Bits] = {Register.ADDRESS_SPACE: number(design.program.address_space, self._width)}
-        self._readable[Register.DESIGN_HASH] = number(design.hash, self._width)
+        self._readable: dict[int, Bits] = {Register.DESIGN_HASH: number(design.hash, self._width)}
+        if not engine.loadable_hash:
+            self._readable[Register.ADDRESS_SPACE] = number(design.program.address_space, self._width)
         self._readable |= {register: unit.input(port, self._width) for register, port in MONITORED.items()}
         self._read_value = unit.reg("read_value", self._width)
         self._data = unit.input("saxi_wdata", self._width)
@@ -84,6 +85,7 @@ class _RegisterFile:
         unit = self.unit
         start = unit.wire("start_written", 1, self._one_written(Register.START))
         reading = (on_port("reads_idle", port) for port in range(self._config.ports.maxi_ports))
+        others = ["writes_idle", *["fetches_idle"] * bool(self._engine.loadable_hash)]
         control = unit.block(
             "run_control",
             "run",
@@ -94,7 +96,7 @@ class _RegisterFile:
                 "reset_written": vg.Lor(self._one_written(Register.RESET), unit.input("run_failed").v),
                 "hold": unit.input("map_loading") if self._config.use_map_ram else number(0, 1),
                 "programs_done": vg.Land(unit.input("writes_done").v, unit.input("externs_done").v),
-                "bus_idle": vg.Ands(*(unit.input(name).v for name in (*reading, "writes_idle"))),
+                "bus_idle": vg.Ands(*(unit.input(name).v for name in (*reading, *others))),
             },
             {"clear": unit.output("clear"), "busy": 1, "aborting": 1, "ended": 1},
         )
@@ -144,6 +146,12 @@ class _RegisterFile:
 
         offset = self._writable(Register.GLOBAL_OFFSET, "offset", self._config.default_global_addr_offset)
         self.unit.output("global_offset", word_address_bits(self._engine), in_bus_words(offset))
+        if self._engine.loadable_hash:
+            for register, port in (Register.PROGRAM_ADDRESS, "program_word"), (Register.PROGRAM_BYTES, "program_words"):
+                words = in_bus_words(self._writable(register, register.name.lower()))
+                self.unit.output(port, len(words), words)
+            self.unit.output("program_hash", 32, self._writable(Register.PROGRAM_HASH, "expected_hash", width=32))
+            return
         if self._config.use_map_ram:
             self._address_map()
             return

@@ -17,7 +17,8 @@ def program_rom(library: Library, sequencer: Sequencer, program: Program) -> Cir
     unit, width, code = sequencer.unit, sequencer.instruction_bits, program.code[sequencer.unit]
     purpose = (
         f"The {unit} unit's program. An instruction sets a descriptor field, or adds to it if it is an address or a "
-        "wait; ISSUE then hands the descriptor over. Values omit low bits that are always 0."
+        "wait; ISSUE then hands the descriptor over. Values omit low bits that are always 0. The fields start with "
+        "the first command's values."
     )
     rom = Circuit(library, f"{unit}_rom", purpose)
     rom.input(f"{unit}_fetch")

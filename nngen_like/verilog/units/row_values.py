@@ -45,6 +45,11 @@ class RowMemory:
         self.shared = {name: bits.as_signed(r.signed) for (name, bits), r in zip(outputs.items(), results, strict=True)}
         self.read_latency = 1 + latency
 
+    def values(self, count: int) -> list[Bits]:
+        """Of the first passes, as they are, one cycle after the address."""
+        self._stored = {n: self._unit.wire(f"row_{n}", self._rows.bits).as_signed() for n in range(1, count + 1)}
+        return list(self._stored.values())
+
     def store(self, lanes: Sequence[Bits], flags: Mapping[str, Bits]) -> int:
         """`flags` has `valid`, `mask` and those that go with the row. Gives the cycles until it is written."""
         unit, rows = self._unit, self._rows

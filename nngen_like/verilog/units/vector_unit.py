@@ -6,7 +6,7 @@ import veriloggen as vg
 
 from nngen_like.core.bits import index_bits, unsigned_bits
 from nngen_like.core.formula.stages import assign_stages
-from nngen_like.hardware.engine import Engine
+from nngen_like.hardware.engine import NARROW_BITS, Engine
 from nngen_like.hardware.units.unit import LOADER_NOTICE, READ_LATENCY
 from nngen_like.hardware.units.vector import OPERAND_LATENCY, QUEUE_SLACK, TO_QUEUE
 from nngen_like.hardware.units.window import window_latency
@@ -19,9 +19,12 @@ from .buffers import place_buffer, shared_port
 from .descriptor import Descriptor
 from .lane_tree import lane_tree
 from .packer import packer
+from .processor import processed
 from .reducer import reducer
 from .row_values import RowMemory
 from .window_unit import window_results, window_walk
+
+_HELD = "mask", "ends_row", "format", "on_chip", "channel", "row", "handover"
 
 
 def vector_unit(library: Library, engine: Engine) -> Circuit:
@@ -45,15 +48,21 @@ class _VectorUnit:
         self._tree = lane_tree(library, engine.vector, self._stage.element_bits) if engine.vector.across else None
         self._room = unit.wire("room")
 
-        read, ends_row = self._walk()
+        read = self._walk()
         rows = engine.vector.rows
-        self._rows = RowMemory(unit, rows, read["row"], descriptor.settings) if rows else None
+        is_fixed = rows and not engine.vector.processor
+        self._rows = RowMemory(unit, rows, read["row"], descriptor.settings) if rows and is_fixed else None
         self._window_latency = window_latency(engine.vector.window)
         self._operand_latency = OPERAND_LATENCY + max(self._tree.latency if self._tree else 0, self._window_latency)
         self._operand_latency = max(self._operand_latency, self._rows.read_latency if self._rows else 0)
         self._latency = self._operand_latency + self._stages.latency
-        results, flags = self._compute(read), self._result_flags(read["complete"], ends_row)
-        if self._rows:
+        results, fields = self._compute(read), self._result_fields(read["last_of_row"])
+        flags, self._is_free = unit.delayed("at_packer", fields, self._latency), number(1, 1)
+        if not engine.vector.processor:
+            flags |= unit.delayed("at_packer", {"valid": read["complete"]}, self._latency, clear=True)
+        if engine.vector.processor:
+            results, flags = self._with_processor(results, flags, read | fields)
+        elif self._rows:
             flags["valid"] = self._keep_on_chip(self._rows, results, flags, read)
         elif engine.vector.settles:
             descriptor.count(
@@ -62,14 +71,17 @@ class _VectorUnit:
         self._pack(results, flags)
         descriptor.count("started", descriptor.start)
         descriptor.count("gathered", descriptor.finish)
+        if engine.loadable_hash:
+            unit.output("vector_works", 1, vg.Lor(vg.Uor(read["operand"].v), vg.Ulnot(self._is_free.v)))
         now, upcoming = (step.fit(engine.step_bits) for step in (descriptor["step"], descriptor.upcoming["step"]))
         unit.output("step", len(now), vg.Cond(descriptor.busy.v, now.v, upcoming.v))
 
-    def _walk(self) -> tuple[dict[str, Bits], Bits]:
+    def _walk(self) -> dict[str, Bits]:
         self.unit.comment("The walk: for each vector of results, the window of operand 0, then the others.")
         unit, descriptor, operands = self.unit, self._descriptor, self._vector.operands
         width, slot_bits = address_bits(self._stage), unsigned_bits(operands - 1)
         next_result, next_tap = unit.wire("next_result"), unit.wire("next_tap")
+        self._next_result = next_result
         streams = dict.fromkeys(map(str, range(operands)), width)
         if rows := self._vector.rows:
             streams["row"] = index_bits(rows.capacity)
@@ -109,7 +121,8 @@ class _VectorUnit:
         read |= self._side_addresses(next_result, at_end[0])
         if self._tree:
             (read["run_ends"],) = unit.registered(last_of_run=window_ends[0])
-        return read, unit.registered(last_of_row=at_end[0])[0]
+        (read["last_of_row"],) = unit.registered(last_of_row=at_end[0])
+        return read
 
     def _side_addresses(self, next_result: Bits, row_ends: Bits) -> dict[str, Bits]:
         """For each kind of side buffer, in step with the read."""
@@ -151,9 +164,13 @@ class _VectorUnit:
         )
         lanes = place_buffer(unit, self._stage, write, read["address"])
         join(lanes).discard()
+        lanes = self._as_bytes(lanes) if self._stage.wide_lanes else lanes
         splat = unit.delayed("at_data", {"splat": read["splat"]}, READ_LATENCY)["splat"]
         elements = unit.reg("elements", vector.lanes * self._stage.element_bits)
-        spread = vg.Cond(splat.v, vg.Repeat(lanes[0].v, vector.lanes), join(lanes[: vector.lanes]).v)
+        wide, byte = self._stage.wide_lanes or vector.lanes, lanes[0][:NARROW_BITS].as_signed().fit(len(lanes[0]))
+        repeated = join([byte] * (vector.lanes - wide))
+        firsts = vg.Repeat(lanes[0].v, min(wide, vector.lanes))
+        spread = vg.Cond(splat.v, vg.Cat(repeated.v, firsts) if repeated else firsts, join(lanes[: vector.lanes]).v)
         unit.clocked(elements.set(spread))
 
         flags = {"operand": read["operand"], "first": read["first_tap"]}
@@ -163,7 +180,9 @@ class _VectorUnit:
         flags = unit.delayed("at_operands", flags, OPERAND_LATENCY - 1)
         slid = self._slid(elements) if vector.window else None
         waiting = self._operand_latency - OPERAND_LATENCY - (self._tree.latency if self._tree else 0)
-        flags = unit.delayed("with_rows", flags | {"elements": elements}, waiting)
+        # A shift register in a LUT is slow to read. With a reset, the last stage stays a flip-flop.
+        flags = unit.delayed("with_rows", flags | {"elements": elements}, max(waiting - 1, 0))
+        flags = unit.delayed("for_reducers", flags, min(waiting, 1), clear=True)
         elements, combined = flags.pop("elements"), None
         if self._tree:
             by_name = {f"lane_{i}": lane for i, lane in enumerate(elements.as_signed().split(vector.lanes))}
@@ -174,7 +193,7 @@ class _VectorUnit:
         join([*flags.values(), elements]).discard()
         by_lane = self._side_operands(read)
         for slot in range(vector.operands):
-            if (name := f"operand_{slot}") not in self._stages.arrivals:
+            if (name := f"operand_{slot}") not in self._stages.arrivals and not vector.processor:
                 continue
             if slot == 0 and len(vector.combines) > 1:
                 by_lane[name] = self._reduce(elements, flags, combined, slid)
@@ -182,6 +201,7 @@ class _VectorUnit:
                 register = unit.reg(name, len(elements))
                 unit.clocked(vg.If(flags["operand"][slot].v)(register.set(elements)))
                 by_lane[name] = register.as_signed().split(vector.lanes)
+        self._operands = [lanes for name, lanes in by_lane.items() if name.startswith("operand_")]
         settings = unit.delayed("at_chain", descriptor.settings(self._stages.arrivals), self._operand_latency)
         if self._rows:
             settings |= unit.delayed("at_chain", self._rows.shared, self._operand_latency - self._rows.read_latency)
@@ -197,6 +217,15 @@ class _VectorUnit:
         signed = any(each.signed for each in results)
         width = max(len(each) + (signed and not each.signed) for each in results)
         return [each.fit(width).as_signed(signed) for each in results + [number(0, 1)] * (vector.lanes - len(results))]
+
+    def _as_bytes(self, lanes: list[Bits]) -> list[Bits]:
+        self.unit.comment(f"Only {self._stage.wide_lanes} lanes can hold more than a byte.")
+        unit, wide = self.unit, self._stage.wide_lanes
+        narrow = unit.delayed("at_data", self._descriptor.fitted(narrow=1), READ_LATENCY)["narrow"]
+        extended = [lane[:NARROW_BITS].as_signed().fit(len(lane)) for lane in lanes]
+        whole = join(lanes[:wide])
+        chosen = unit.wire("wide_lanes", len(whole), vg.Cond(narrow.v, join(extended[:wide]).v, whole.v))
+        return chosen.as_signed().split(wide) + extended[wide:]
 
     def _slid(self, elements: Bits) -> list[Bits]:
         """The window unit's results, in step with the reducers."""
@@ -225,21 +254,69 @@ class _VectorUnit:
         for i, result in enumerate(slid or ()):
             chosen = vg.Cond(flags["slides"].v, result.fit(width).v, inputs[i]["element"].v)
             inputs[i]["element"] = self.unit.wire(f"to_reducer_{i}", width, chosen)
-        return [self.unit.instance(lane, f"reducer_{i}", own)["result"].as_signed() for i, own in enumerate(inputs)]
+        wide = self._stage.wide_lanes or len(inputs)
+        circuits = [lane] * wide
+        if wide < len(inputs):
+            circuits += [reducer(self.unit.library, self._vector.narrowed, "narrow_reducer")] * (len(inputs) - wide)
+        results = []
+        for i, (circuit, own) in enumerate(zip(circuits, inputs, strict=False)):
+            own |= {name: own[name].fit(len(circuit.inputs[name])) for name in ("element", "combine")}
+            results.append(self.unit.instance(circuit, f"reducer_{i}", own)["result"].as_signed())
+        return results
 
-    def _result_flags(self, complete: Bits, last_of_row: Bits) -> dict[str, Bits]:
-        """In step with the chain's results."""
+    def _result_fields(self, last_of_row: Bits) -> dict[str, Bits]:
+        """In step with the read."""
         self.unit.comment("Which lanes are in use, and where a row ends.")
         unit, descriptor, lanes = self.unit, self._descriptor, self._vector.lanes
-        every = number(-1, lanes)
+        idle = descriptor["idle_lanes"].fit(lanes)
+        every = number(~idle.value, lanes).v if idle.value is not None else vg.Unot(idle.v)
         in_tail = vg.Unot(vg.Sll(number(-2, lanes).v, descriptor["tail"].v))
-        fields = {
-            "mask": unit.wire("mask", lanes, vg.Cond(last_of_row.v, in_tail, every.v)),
+        return {
+            "mask": unit.wire("mask", lanes, vg.Cond(last_of_row.v, in_tail, every)),
             "ends_row": unit.wire("ends_row", 1, vg.Land(last_of_row.v, vg.Ulnot(descriptor["open"].v))),
             **descriptor.fitted(format=unsigned_bits(len(self._vector.formats) - 1), on_chip=1),
         }
-        valid = unit.delayed("at_packer", {"valid": complete}, self._latency, clear=True)
-        return unit.delayed("at_packer", fields, self._latency) | valid
+
+    def _with_processor(
+        self, results: list[Bits], flags: dict[str, Bits], read: dict[str, Bits]
+    ) -> tuple[list[Bits], dict[str, Bits]]:
+        """A vector for the processor follows the chains' delay, so that results keep their order."""
+        self.unit.comment("The walker stops for each vector that the processor computes.")
+        unit, descriptor, computes = self.unit, self._descriptor, self._descriptor["computes"].v
+        claims = unit.wire("claims", 1, vg.Ands(self._next_result.v, computes, vg.Ulnot(descriptor["suspend"].v)))
+        takes, finish = unit.registered(takes_vector=claims, read_last=descriptor.finish)
+        pulses = {
+            "valid": unit.wire("for_chains", 1, vg.Land(read["complete"].v, vg.Ulnot(takes.v))),
+            "start": takes,
+            "finish": unit.wire("finish_of_chains", 1, vg.Land(finish.v, vg.Ulnot(takes.v))),
+        }
+        late = unit.delayed("behind_chains", pulses, self._latency, clear=True)
+        starts_row, is_free = unit.reg("starts_row"), unit.reg("processor_is_free")
+        first = vg.Cond(starts_row.v, descriptor["row_step"].v, descriptor["first_step"].v)
+        given = {name: read[name] for name in _HELD if name in read} | {"finish": finish}
+        given |= {name: descriptor[name] for name in ("last_step", "pass_number", "row_combine", "hands_over")}
+        given["first_step"] = unit.wire("first_step", len(descriptor["first_step"]), first)
+        own = processed(descriptor, self._engine, takes, late["start"], given, self._operands)
+        unit.clocked(
+            vg.If(takes.v)(starts_row.set(read["last_of_row"])),
+            vg.If(descriptor.start.v)(starts_row.set(number(1, 1))),
+            vg.If(vg.Lor(own.done.v, unit.clear.v))(is_free.set(number(1, 1))).Elif(claims.v)(
+                is_free.set(number(0, 1))
+            ),
+        )
+        self._is_free = is_free
+        descriptor.count("settled", vg.Lor(late["finish"].v, own.settled.v))
+
+        def either(name: str, slow: Bits, fast: Bits) -> Bits:
+            return unit.wire(f"packed_{name}_in", len(fast), vg.Cond(own.flags["valid"].v, slow.v, fast.v))
+
+        width = max(len(results[0]), len(own.results[0]))
+        lanes = [each.fit(width).as_signed() for each in results]
+        lanes[: len(own.results)] = (
+            either(f"lane_{n}", x.fit(width), lanes[n]).as_signed() for n, x in enumerate(own.results)
+        )
+        merged = {name: either(name, own.flags[name], bits) for name, bits in flags.items()}
+        return lanes, merged | {"valid": unit.wire("has_results", 1, vg.Lor(own.flags["valid"].v, late["valid"].v))}
 
     def _keep_on_chip(
         self, rows: RowMemory, results: list[Bits], flags: dict[str, Bits], read: dict[str, Bits]
@@ -297,4 +374,4 @@ class _VectorUnit:
         )["level"]
         has_room = unit.reg("has_room")
         unit.clocked(has_room.set(vg.LessThan(level.v, number((1 << depth_bits) - under_way, len(level)).v)))
-        unit.assign(self._room, has_room)
+        unit.assign(self._room, has_room if self._is_free.value else vg.Land(has_room.v, self._is_free.v))

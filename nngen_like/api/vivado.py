@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from nngen_like.api.generate import Generated
+from nngen_like.hardware.program import Design
 from nngen_like.verilog.ipxact import ip_folder_name, ipxact_files
 
 _SCRIPT = Path(__file__).with_name("vivado.tcl")
 
 
-def vivado_files(design: Generated) -> dict[str, bytes]:
+def vivado_files(design: Design, top: str, verilog: str) -> dict[str, bytes]:
     """By their paths in the bundle."""
-    top, ports = design.accelerator.top, design.accelerator.ports
+    ports = design.engine.config.ports
     # Generation has checked that each name is a plain identifier, so none can be read as Tcl.
     settings = {
         "name": top,
@@ -24,7 +24,7 @@ def vivado_files(design: Generated) -> dict[str, bytes]:
         "address_bits": ports.maxi_addrwidth,
     }
     definitions = "\n".join(f"set core({key}) {{{value}}}" for key, value in settings.items())
-    core = ipxact_files(design.schedule.design, top, top, design.accelerator.verilog)
+    core = ipxact_files(design, top, top, verilog)
     files = {f"ip/{ip_folder_name(top)}/{name}": text for name, text in core.items()}
     files[_SCRIPT.name] = _SCRIPT.read_text("ascii").replace("@CORE@", definitions)
     return {name: text.encode() for name, text in files.items()}

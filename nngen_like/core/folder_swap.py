@@ -14,8 +14,8 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from nngen_like.core.errors import InputError
-from nngen_like.core.files import write_successor
+from .errors import InputError
+from .files import write_successor
 
 _CURRENT_FOLDER, _EXCHANGE = -100, 2  # AT_FDCWD; RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS
 

@@ -1,0 +1,1 @@
+"""Fits jobs to the circuits of an engine that is already built."""
