@@ -89,6 +89,7 @@ _NOT_COMPUTED = {
     *("eval", "is_elementwise_operator", "leaky_relu_base", "get_leaky_relu_op", "real_function", "ragged"),
     # These are built from the others.
     *("conv2d_transpose", "depth_to_space", "maximum", "minimum", "prelu", "resize", "space_to_depth", "split", "take"),
+    *("take_rows", "top_k"),  # NNgen's module has none of these
 }
 
 

@@ -196,7 +196,7 @@ def export_ndarray(objs: Any, chunk_size: int = 64) -> np.ndarray:
             f"there is no value to export for {', '.join(map(repr, unset))}; call set_value(...) on each, "
             "with zeros if your host fills it in later"
         )
-    return parameter_bytes({tensor: tensor.integers() for tensor in weights}, chunk_size)
+    return parameter_bytes({tensor: tensor.integers(compact=True) for tensor in weights}, chunk_size)
 
 
 def parameter_bytes(values: Mapping[Storage, np.ndarray], chunk_size: int = 1) -> np.ndarray:

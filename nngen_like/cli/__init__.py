@@ -16,10 +16,19 @@ from importlib.metadata import version
 from nngen_like.core.errors import AccuracyError, InputError, SimulationError
 from nngen_like.core.names import printable
 
-from . import build, check, demo, engine, run, synth, tune
+from . import build, check, demo, engine, generate, run, synth, tune
 from .plugins import plugins
 
-_COMMANDS = {"check": check, "build": build, "tune": tune, "engine": engine, "run": run, "synth": synth, "demo": demo}
+_COMMANDS = {
+    "check": check,
+    "build": build,
+    "tune": tune,
+    "engine": engine,
+    "run": run,
+    "generate": generate,
+    "synth": synth,
+    "demo": demo,
+}
 _FAILED, _REFUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,14 +19,18 @@ from nngen_like.api.build import (
     verify_import,
     write_bundle,
 )
+from nngen_like.api.build.decoder import compile_decoder, first_run, quantize_behind_cache
+from nngen_like.api.build.verdict import Verdict
+from nngen_like.api.plan import Plan
 from nngen_like.api.report import report_files
 from nngen_like.core.boundary import first_sample
 from nngen_like.core.records import checked
 from nngen_like.hardware.boards import USUAL_MHZ, Megahertz
 from nngen_like.onnx_import import FloatModel
-from nngen_like.quantize import needs_calibration
-from nngen_like.runtime import Preparation
+from nngen_like.quantize import Judged, needs_calibration
+from nngen_like.runtime import Bundle, Preparation
 
+from .decoder import add_decoder_arguments, describe_decoder, is_decoder, read_decoder
 from .design import MULTIPLIERS, DesignChoice, add_design_arguments
 from .layers import describe_plan
 from .options import add_image_arguments, add_model_arguments, import_for, preparation_from, read_model, say
@@ -49,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--clock", type=float, metavar="MHZ", help="the clock to assume for times (default: the board's, or 100)"
     )
+    add_decoder_arguments(parser)
     group = add_precision_arguments(parser)
     group.add_argument(
         "--allow-inaccurate", action="store_true", help="write the bundle even if it is ruined or has no calibration"
@@ -57,11 +63,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_image_arguments(parser, "The bundle remembers these for 'run'.")
 
 
+class _Built(NamedTuple):
+    bundle: Bundle
+    design: Plan
+    judged: Judged
+    verdict: Verdict
+    sample: dict[str, np.ndarray]  # for the test bench
+    widenings: str = ""
+
+
 def execute(arguments: argparse.Namespace) -> None:
     check_destination(arguments.output)
     choice = DesignChoice(arguments)
     usual_mhz = place.clock_mhz if (place := choice.board or choice.engine) else USUAL_MHZ
     clock_mhz = checked(Megahertz, usual_mhz if arguments.clock is None else arguments.clock, "--clock")
+    bundle, design, judged, verdict, sample, widenings = (_decoder if is_decoder(arguments) else _model)(
+        arguments, choice
+    )
+
+    on_board = (choice.board.name, choice.board.resources) if choice.board else ("", {})
+    report = report_files(design, bundle, judged.layers, str(verdict), *on_board, clock_mhz)
+    sources = arguments.model, arguments.calibrate, arguments.plan, *arguments.plugin
+    own_rows = describe_decoder(bundle, design, clock_mhz) if bundle.ends.cache else {}
+    write_bundle(arguments.output, bundle, sample, report, sources)
+    errors = describe_errors(judged.layers) if arguments.layers else ""
+    summary = describe_bundle(bundle, arguments.output, clock_mhz, own_rows)
+    print(
+        "\n"
+        + "\n\n".join([*filter(None, (errors, describe_plan(design, *on_board), summary, widenings)), str(verdict)])
+    )
+
+
+def _model(arguments: argparse.Namespace, choice: DesignChoice) -> _Built:
     original = read_model(arguments)
     model = import_for(arguments, original)
     types, preparation = open_types(arguments, model, choice.saved_outputs), preparation_from(arguments, Preparation())
@@ -77,15 +110,19 @@ def execute(arguments: argparse.Namespace) -> None:
     quantized = quantize_model(model, samples, types, allow_inaccurate=arguments.allow_inaccurate, say=say)
     design = choice.plan_for(quantized.outputs)
     say("Writing the program." if choice.engine else "Writing the Verilog.")
-    bundle = compile_model(quantized, module_name(arguments.model), design.config)
-    on_board = (choice.board.name, choice.board.resources) if choice.board else ("", {})
-    widenings = describe_widenings(quantized, design)
-    report = report_files(design, bundle, quantized.judged.layers, str(quantized.verdict), *on_board, clock_mhz)
-    sources = arguments.model, arguments.calibrate, arguments.plan, *arguments.plugin
-    write_bundle(arguments.output, dataclasses.replace(bundle, preparation=preparation), sample, report, sources)
-    errors = describe_errors(quantized.judged.layers) if arguments.layers else ""
-    parts = errors, describe_plan(design, *on_board), describe_bundle(bundle, arguments.output, clock_mhz), widenings
-    print("\n" + "\n\n".join([*filter(None, parts), str(quantized.verdict)]))
+    bundle = replace(compile_model(quantized, module_name(arguments.model), design.config), preparation=preparation)
+    return _Built(bundle, design, quantized.judged, quantized.verdict, sample, describe_widenings(quantized, design))
+
+
+def _decoder(arguments: argparse.Namespace, choice: DesignChoice) -> _Built:
+    decoder, layout, ids, vocabulary = read_decoder(arguments)
+    say(f"Imported {arguments.model}; the float graph matches it on a sample.")
+    types = open_types(arguments, decoder.model, choice.saved_outputs)
+    cached = quantize_behind_cache(decoder, ids, layout, types, arguments.allow_inaccurate, say)
+    design = choice.plan_for([cached.logits])
+    say("Writing the Verilog.")
+    bundle = replace(compile_decoder(cached, module_name(arguments.model), design.config), vocabulary=vocabulary)
+    return _Built(bundle, design, cached.judged, cached.verdict, first_run(layout))
 
 
 def _one_sample(model: FloatModel, samples: dict[str, np.ndarray] | None) -> dict[str, np.ndarray]:

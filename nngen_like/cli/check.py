@@ -14,6 +14,7 @@ from nngen_like.onnx_import import FloatModel, Refusal
 from nngen_like.quantize import has_kernels, measure_errors, quantize_graph, trace_floats
 from nngen_like.runtime import Preparation
 
+from .decoder import add_decoder_arguments, is_decoder, read_decoder
 from .design import plan_on
 from .options import add_image_arguments, add_model_arguments, import_for, preparation_from, read_model
 from .precision import add_precision_arguments, integer_graph
@@ -23,6 +24,7 @@ from .summary import describe_assignments, describe_inputs
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument("--engine", type=Path, metavar="DIR", help="also say whether this engine runs it")
+    add_decoder_arguments(parser)
     add_precision_arguments(parser)
     add_image_arguments(parser, "With --engine, give them if you will give them to 'build'.")
 
@@ -36,8 +38,12 @@ def execute(arguments: argparse.Namespace) -> None:
         or preparation_from(arguments, Preparation()) != Preparation()
     ):
         raise InputError("data, types and image options matter only to an engine; add --engine DIR, or leave them out")
-    original = read_model(arguments)
     try:
+        if is_decoder(arguments):
+            print(describe_assignments(read_decoder(arguments).decoder.model.assignments))
+            print("The imported float graph matches the file on random tokens.\nEvery node can be built.")
+            return
+        original = read_model(arguments)
         model = import_for(arguments, original)
     except Refusal as refusal:
         print(describe_assignments(refusal.assignments), flush=True)

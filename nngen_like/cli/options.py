@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx
 
-from nngen_like.api.build import import_ragged
+from nngen_like.api.build import import_ragged, with_state
 from nngen_like.core.boundary import Value
 from nngen_like.core.errors import InputError
 from nngen_like.onnx_import import FloatModel, fix_shapes, fix_values, import_model, load_model
@@ -56,7 +56,17 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         "--ragged", action="store_true", help="compute only the tokens that the attention's padding mask shows"
     )
     parser.add_argument(
-        "--max-tokens", type=int, metavar="N", help="with --ragged, the most in one batch (default: batch x length)"
+        "--max-tokens",
+        type=int,
+        metavar="N",
+        help="the most in one run, with --ragged (default: batch x length) or --context (default: 32)",
+    )
+    parser.add_argument(
+        "--state",
+        action="append",
+        default=[],
+        metavar="IN=OUT",
+        help="that output is the next run's input; may be repeated",
     )
 
 
@@ -65,8 +75,10 @@ def import_for(arguments: argparse.Namespace, original: onnx.ModelProto) -> Floa
         return import_model(original, host=[*arguments.host, *more], host_ends=True)
 
     if arguments.max_tokens is not None and not arguments.ragged:
-        raise InputError("--max-tokens limits a ragged batch; add --ragged")
-    return import_ragged(load, arguments.max_tokens) if arguments.ragged else load([])
+        raise InputError("--max-tokens limits a ragged batch; add --ragged, or for a decoder --context")
+    if arguments.ragged and arguments.state:
+        raise InputError("--state takes consecutive frames of one size; leave out --ragged")
+    return import_ragged(load, arguments.max_tokens) if arguments.ragged else with_state(load([]), arguments.state)
 
 
 def read_model(arguments: argparse.Namespace) -> onnx.ModelProto:

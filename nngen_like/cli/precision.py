@@ -5,15 +5,18 @@ from __future__ import annotations
 import argparse
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from nngen_like.api.build import QuantizedModel, quantize_model
+from nngen_like.api.build import QuantizedModel, quantize_model, run_in_floats, widen_state
 from nngen_like.api.build.pixels import pixel_input, take_pixels
 from nngen_like.api.plan import Plan
 from nngen_like.api.search import plan
+from nngen_like.core.block_codes import BLOCK_SIZES
 from nngen_like.core.dtypes import DType, int4, int8, int16
+from nngen_like.core.errors import InputError
 from nngen_like.core.names import NAME_WIDTH, short_name
 from nngen_like.core.packing import Sequences
 from nngen_like.onnx_import import FloatModel
@@ -34,7 +37,7 @@ from nngen_like.runtime.data import load_sequences
 
 from .options import DATA_FORMS, describe_preparation, import_for, preparation_from, read_model, say
 
-_LINE_WIDTH = 116
+_LINE_WIDTH, _USUAL_BLOCK = 116, 32
 
 
 def add_precision_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
@@ -53,6 +56,13 @@ def add_precision_arguments(parser: argparse.ArgumentParser) -> argparse._Argume
             help=f"fix {_listed(types)} for the {what} of all layers or of one; * in LAYER stands for any text. "
             "May be repeated",
         )
+    group.add_argument(
+        "--weight-block",
+        type=int,
+        choices=BLOCK_SIZES,
+        metavar="N",
+        help=f"give a MatMul's int4 weights a scale for each block of N (default: {_USUAL_BLOCK} with --context)",
+    )
     return group
 
 
@@ -73,7 +83,11 @@ def _listed(types: Sequence[DType]) -> str:
 
 def open_types(arguments: argparse.Namespace, model: FloatModel, planned: Sequence[Tensor] = ()) -> Open:
     """Set the types that the flags name. A saved plan's graph settles the rest."""
-    choices = assign_types(model.output_tensors, arguments.activation_type, arguments.weight_type)
+    if arguments.weight_block and all(each.dtype != int4 for each in arguments.weight_type):
+        raise InputError("--weight-block is for int4 weights; add --weight-type int4")
+    block = arguments.weight_block or (_USUAL_BLOCK if getattr(arguments, "context", None) else None)
+    choices = assign_types(model.output_tensors, arguments.activation_type, arguments.weight_type, block)
+    widen_state(model, choices)
     return take_types(choices, planned) if planned else choices
 
 
@@ -101,12 +115,12 @@ def calibration_samples(data: Path | None, model: FloatModel, preparation: Prepa
         return None
     if model.ends.packing:
         return dict(Sequences(load_sequences(data, model.ends), model.ends.inputs, model.ends.packing).samples)
-    samples = load_samples(data, model.ends.inputs, preparation)
+    samples = load_samples(data, model.ends.given_inputs, preparation)
     if holds_images(data):
-        say(describe_preparation(preparation, model.ends.inputs[0]))
+        say(describe_preparation(preparation, model.ends.given_inputs[0]))
     elif preparation != Preparation():
         say(f"{data} is used as it is. The image options describe the pixels that it was made from.")
-    return samples
+    return model.ends.with_state(samples, partial(run_in_floats, model))
 
 
 def integer_graph(arguments: argparse.Namespace) -> list[Tensor]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +23,7 @@ from nngen_like.runtime import (
     save_results,
 )
 from nngen_like.runtime.arrays import check_results_file
-from nngen_like.runtime.data import load_sequences
+from nngen_like.runtime.data import load_sequences, load_tokens
 from nngen_like.runtime.labels import class_count, load_labels, predictions
 
 from .layers import report_measured_cycles
@@ -62,7 +64,12 @@ def execute(arguments: argparse.Namespace) -> None:
     if output is not None:
         _check_output(output, bundle, [arguments.input, Path(arguments.labels or arguments.input)])
     preparation = preparation_from(arguments, bundle.preparation)
-    if bundle.ends.packing:
+    samples: Mapping[str, Any]
+    if bundle.ends.cache:
+        if arguments.labels is not None:
+            raise InputError("--labels is for a classifier; leave it out for a decoder")
+        samples = {"input_ids": load_tokens(arguments.input, bundle.vocabulary)}
+    elif bundle.ends.packing:
         samples = load_sequences(arguments.input, bundle.ends)
     else:
         samples = load_samples(arguments.input, bundle.input_ports, preparation)
@@ -76,7 +83,7 @@ def execute(arguments: argparse.Namespace) -> None:
     labels = None if arguments.labels is None else _labels(arguments, bundle, samples)
 
     results = run_bundle(bundle, samples, arguments.backend, allow_out_of_range=arguments.allow_out_of_range)
-    if results.cycles:
+    if results.step_cycles:
         print(report_measured_cycles(arguments.bundle, results.step_cycles, arguments.backend, results.lengths))
     print(describe_run(results, arguments.backend))
     if output is not None:
@@ -101,13 +108,14 @@ def _check_output(output: Path, bundle: Bundle, sources: list[Path]) -> None:
 
 def _labels(arguments: argparse.Namespace, bundle: Bundle, samples: Mapping[str, np.ndarray]) -> np.ndarray:
     name = bundle.ends.results[0]
-    sample = bundle.ends.select(samples, 0, 1)
+    given = replace(bundle.ends, inputs=tuple(bundle.input_ports))
+    sample = given.select(samples, 0, 1)
     if bundle.original:
         first = run_floats(bundle, sample)[name]
     else:  # only the result's shape is needed, and the run proper judges the range
         first = run_bundle(bundle, sample, allow_out_of_range=True).outputs[name]
     rows = len(first) if len(first) == bundle.input_ports[0].shape[0] else 1  # a model may fix a batch above 1
-    path, count = Path(arguments.labels or arguments.input), rows * bundle.ends.count(samples)
+    path, count = Path(arguments.labels or arguments.input), rows * given.count(samples)
     if packing := bundle.ends.packing:  # its last batch need not be full
         rows, count = len(first), len(samples[packing.mask_input])
     return load_labels(path, arguments.input, count, class_count(name, first, rows))

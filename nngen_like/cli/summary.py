@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,8 @@ from nngen_like.runtime.manifest import verilog_file
 _MOST_NODES_TO_NAME = 4
 
 
-def describe_bundle(bundle: Bundle, folder: Path, clock_mhz: float) -> str:
+def describe_bundle(bundle: Bundle, folder: Path, clock_mhz: float, own: Mapping[str, str] | None = None) -> str:
+    """`own` has rows that replace the usual ones, or add to them."""
     accelerator, verilog = bundle.accelerator, verilog_file(bundle)
     busy = accelerator.macs / max(accelerator.multipliers * accelerator.predicted_cycles, 1)
     seconds = accelerator.predicted_cycles / clock_mhz / 1e6
@@ -32,10 +33,13 @@ def describe_bundle(bundle: Bundle, folder: Path, clock_mhz: float) -> str:
         "Predicted": f"{accelerator.predicted_cycles:,} cycles for {accelerator.macs:,} MACs ({busy:.0%} of peak)",
         "Time": f"{seconds * 1e3:,.4g} ms, or {1 / seconds:,.1f} frames a second, at an assumed {clock_mhz:g} MHz",
         "Ragged": _describe_batch(bundle),
+        "Cache": "",
+        "State": ", ".join(f"{name!r} from {source!r}" for name, source in bundle.ends.state),
         "On the host": _describe_host(bundle),
         "Report": str(folder / REPORT_FILE),
         "Test bench": f"cd {shlex.quote(str(folder))} && iverilog -o testbench testbench.v {verilog} && vvp testbench",
     }
+    rows |= {**(own or {}), **({} if (folder / "testbench.v").exists() else {"Test bench": ""})}
     return "\n".join([f"Wrote the bundle {folder}:", *(f"  {key:12} {text}" for key, text in rows.items() if text)])
 
 
@@ -82,7 +86,7 @@ def describe_top1(labels: np.ndarray, exact: np.ndarray | None, rounded: np.ndar
     rows = {kind: each == labels for kind, each in (("float", exact), ("integer", rounded)) if each is not None}
     lines = [f"Top-1 {kind:8} {hits.mean():7.2%} ({hits.sum():,} of {len(hits):,})" for kind, hits in rows.items()]
     if exact is None:
-        return f"{lines[0]}\nThe bundle holds no float model to compare with, as that needs a plugin's code."
+        return f"{lines[0]}\nThe bundle holds no float model to compare with: it is too large, or needs a plugin."
     return "\n".join([*lines, f"They agree on {np.mean(exact == rounded):.2%} of the samples."])
 
 
@@ -91,5 +95,8 @@ def describe_run(results: Results, backend: str) -> str:
     samples = f"{results.count:,} {one if results.count == 1 else many}"
     if not results.cycles:
         return f"Ran {samples} on the integer model."
+    each = "each" if len(results.cycles) == results.count else f"for each of {len(results.cycles)} runs"
     cycles = " to ".join(f"{count:,}" for count in sorted({min(results.cycles), max(results.cycles)}))
-    return f"Ran {samples} in {backend.title()}, at {cycles} cycles each. The RTL equals the integer model bit for bit."
+    return (
+        f"Ran {samples} in {backend.title()}, at {cycles} cycles {each}. The RTL equals the integer model bit for bit."
+    )

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from numbers import Integral
 
+import numpy as np
+
 from .bits import ceil_div, next_power_of_two
 from .errors import InputError
 
@@ -29,6 +31,11 @@ class DType:
     def stored_width(self) -> int:
         """Bits that an element takes in memory."""
         return next_power_of_two(self.width)
+
+    @property
+    def compact(self) -> np.dtype:
+        """The smallest of NumPy's types that holds it."""
+        return np.dtype(f"{'i' if self.signed else 'u'}{max(self.stored_width // 8, 1)}")
 
     @property
     def low(self) -> int:

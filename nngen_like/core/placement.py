@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .bits import ceil_div
+from .block_codes import BlockCodes
 from .dtypes import DType
 from .packing import from_bytes, to_bytes
 
@@ -25,6 +26,7 @@ class Placement:
     row_length: int
     address: int
     blocks: tuple[int, int] | None = None  # the channels in one, and its rows
+    codes: BlockCodes | None = None  # of weights that are stored in 4 bits
 
     @property
     def aligned_shape(self) -> tuple[int, ...]:
@@ -35,19 +37,36 @@ class Placement:
     @property
     def size(self) -> int:
         """Bytes, padding included."""
+        if self.codes:
+            return math.prod(self.shape[:-1]) * self.codes.words(self.shape[-1]) * self.codes.bus_bits // 8
         return ceil_div(math.prod(self.aligned_shape) * self.dtype.stored_width, 8)
 
     def pack(self, values: np.ndarray, background: np.ndarray | None = None) -> np.ndarray:
         """The tensor's bytes. Padding is zero, or is taken from the bytes in `background`."""
-        width, data = self.dtype.stored_width, np.zeros(self.size, np.uint8) if background is None else background
-        codes = from_bytes(data[: self.size], width, width, False).reshape(self.aligned_shape)
-        codes[self._elements] = np.asarray(values).reshape(self.shape).astype(self._array_type)
+        width, values = self.dtype.stored_width, np.asarray(values).reshape(self.shape)
+        if self.codes:
+            return self.codes.pack(values.reshape(-1, self.shape[-1]), self.name)
+        codes = np.zeros(self.aligned_shape, f"u{max(width // 8, 1)}")
+        if background is not None:
+            codes[...] = from_bytes(background[: self.size], width, width, False).reshape(self.aligned_shape)
+        codes[self._elements] = values if values.dtype.kind in "iu" else values.astype(self._array_type)
         return to_bytes(codes, width)
 
     def unpack(self, data: np.ndarray) -> np.ndarray:
         """The elements in the tensor's bytes, without the padding."""
-        codes = from_bytes(data[: self.size], self.dtype.stored_width, self.dtype.width, self.dtype.signed)
-        return codes.reshape(self.aligned_shape)[self._elements].astype(self._array_type)
+        return self.unpack_compactly(data).astype(self._array_type)
+
+    def unpack_compactly(self, data: np.ndarray) -> np.ndarray:
+        """The same in the smallest of NumPy's types, where possible as a view of the bytes."""
+        dtype, data = self.dtype, data[: self.size]
+        if self.codes:
+            elements = self.codes.unpack(data, math.prod(self.shape[:-1]), self.shape[-1])
+            return elements.reshape(self.shape).astype(dtype.compact)
+        if dtype.width == dtype.stored_width >= 8:
+            elements = np.ascontiguousarray(data).view(dtype.compact.newbyteorder("<"))
+        else:
+            elements = from_bytes(data, dtype.stored_width, dtype.width, dtype.signed).astype(dtype.compact)
+        return elements.reshape(self.aligned_shape)[self._elements]
 
     @property
     def _elements(self) -> tuple:

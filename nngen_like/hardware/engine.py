@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from nngen_like.core.bits import ceil_div, next_power_of_two, unsigned_bits
+from nngen_like.core.block_codes import CODE_BITS
 from nngen_like.core.dtypes import DType
 from nngen_like.core.formula import Expr, nodes
 from nngen_like.core.formula.in_logic import sparing_dsps
@@ -41,10 +42,15 @@ class Format:
     dtype: DType
     lanes: int
     digit: WeightDigit | None = None  # all that the buffer keeps of a wide weight
+    block: int = 0  # if not 0, memory holds short codes, and a scale for each block of so many
+
+    @property
+    def stored_width(self) -> int:
+        return CODE_BITS if self.block else self.dtype.stored_width
 
     @property
     def bits(self) -> int:
-        return self.lanes * self.dtype.stored_width
+        return self.lanes * self.stored_width
 
     @property
     def kept(self) -> tuple[int, int]:
@@ -229,6 +235,10 @@ class Lengths:
     longest: int
     tokens: int
 
+    @property
+    def fullest(self) -> list[int]:
+        return [min(max(self.tokens - index * self.longest, 0), self.longest) for index in range(self.sequences)]
+
 
 @dataclass(frozen=True)
 class Sequencer:
@@ -246,6 +256,10 @@ class Sequencer:
     @property
     def has_guards(self) -> bool:
         return "needs" in self.constants or self.varies("needs")
+
+    @property
+    def reads_scalars(self) -> bool:
+        return self.has_guards or "offset_bytes" in self.constants or self.varies("offset_bytes")
 
     @property
     def opcode_bits(self) -> int:
@@ -279,6 +293,7 @@ class Engine:
     scratchpad_words: int  # of the bus's width
     scratchpad_banks: int  # the neighbouring words that it moves in a cycle
     loadable_hash: int = 0  # not 0 if it loads its programs from memory
+    largest_scalar: int = 0  # 0 if it has no scalar registers
 
     @property
     def multipliers(self) -> int:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Mapping
 
-from nngen_like.core.bits import next_power_of_two
 from nngen_like.core.errors import InputError
 
 from .area.cells import Cells, registers, total
@@ -13,9 +12,9 @@ from .area.families import FAMILIES, Family
 from .area.memories import ram
 from .area.pipelines import pipeline
 from .area.programs import fetch_cells, loop_cells, queue_cells, rom_cells, sequencer_cells
-from .engine import Engine, Lengths, Sequencer
+from .engine import Engine, Sequencer
 from .program import Design
-from .ragged_fields import run_time_fields
+from .scalars import run_time_fields, scalar_tables
 from .units import UNITS
 
 FIXED_COST = Cells(luts=545, flip_flops=540)
@@ -60,16 +59,16 @@ def _parts(family: Family, design: Design) -> dict[str, Cells]:
         control = sequencer_cells(family, sequencer) + loop_cells(family, sequencer, UNITS[name].address_bits(engine))
         code = queue_cells(family) if engine.loadable_hash else rom_cells(family, sequencer, design.program.code[name])
         parts[name] = parts.get(name, Cells()) + control + code
-        if engine.lengths and sequencer.has_guards:
-            parts[name] += _length_cells(family, engine, engine.lengths, sequencer)
+        if sequencer.reads_scalars:
+            parts[name] += _scalar_cells(family, engine, sequencer)
     return parts | ({"fetch": fetch_cells(family, engine)} if engine.loadable_hash else {})
 
 
-def _length_cells(family: Family, engine: Engine, limits: Lengths, sequencer: Sequencer) -> Cells:
-    """A table of the lengths, the formulas that use it, and the adders that count skipped commands."""
+def _scalar_cells(family: Family, engine: Engine, sequencer: Sequencer) -> Cells:
+    """The tables of scalars, the formulas that use them, and the adders that count skipped commands."""
     cutting = pipeline(family, tuple(run_time_fields(sequencer, engine).values()))
-    table = ram(family, next_power_of_two(limits.sequences + 1), 2 * limits.tokens.bit_length())
-    return cutting.times(1) + table + family.accumulator(sequencer.event_bits) * 2
+    tables = total(ram(family, 1 << bits, width) for bits, width in scalar_tables(sequencer, engine).values())
+    return cutting.times(1) + tables + family.accumulator(sequencer.event_bits) * 2 * sequencer.has_guards
 
 
 def _register_file(family: Family, engine: Engine) -> Cells:

@@ -24,6 +24,7 @@ from .filled import (
 )
 from .graph import eval, is_elementwise_operator
 from .host import extern
+from .indexed import take_rows, top_k
 from .matrix import matmul
 from .movement import cast, concat, expand_dims, reshape, scaled_concat, transpose, upsampling2d
 from .pooling import avg_pool, avg_pool_serial, max_pool, max_pool_serial
@@ -49,8 +50,8 @@ __all__ = [
     "ones_like", "pad", "placeholder", "prelu", "ragged", "real_function", "reduce_max", "reduce_min", "reduce_sum",
     "relu", "relu6", "reshape", "resize", "rms_norm", "rshift", "rshift_round", "scaled_add", "scaled_concat",
     "scaled_div", "scaled_dot_product_attention", "scaled_multiply", "sigmoid", "sign_binary", "sign_ternary", "slice_",
-    "softmax", "space_to_depth", "split", "sub", "take", "ternary_weight_conv2d", "transpose", "upsampling2d",
-    "variable", "where", "zeros", "zeros_imm", "zeros_imm_like", "zeros_like",
+    "softmax", "space_to_depth", "split", "sub", "take", "take_rows", "ternary_weight_conv2d", "top_k", "transpose",
+    "upsampling2d", "variable", "where", "zeros", "zeros_imm", "zeros_imm_like", "zeros_like",
 ]  # fmt: skip
 
 for _name in __all__:

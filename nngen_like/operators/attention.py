@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -88,7 +88,18 @@ class scaled_dot_product_attention(Operator):
             a `log2_scale`, it is added to the exponents of 2 as it is.
     """
 
-    operand_names = ("q", "k", "v", "mask", "log2_scale", "shamt", "out_scale", "out_shamt", "bias", "lengths")
+    operand_names: ClassVar[tuple[str, ...]] = (
+        "q",
+        "k",
+        "v",
+        "mask",
+        "log2_scale",
+        "shamt",
+        "out_scale",
+        "out_shamt",
+        "bias",
+        "lengths",
+    )
 
     def __init__(
         self,
@@ -191,8 +202,8 @@ class scaled_dot_product_attention(Operator):
     def scaled_operands(self) -> tuple[Tensor, ...]:
         return tuple(filter(None, (self.q, self.k, self.bias))) if self.log2_scale is None else ()
 
-    def macs_for(self, lengths: list[int] | None = None) -> int:
-        """The useful products: none for what the causal mask or the lengths hide."""
+    def macs_for(self, lengths: list[int] | None = None, known: list[int] | None = None) -> int:
+        """The useful products: none for what the causal mask or the lengths hide. `known` is for a cache."""
         sizes = self.sizes
         grids = [(n, n) for n in lengths] if self.ragged and lengths else [(sizes.queries, sizes.keys)] * sizes.batch
         pairs = sum(min(query + 1, keys) if self.causal else keys for rows, keys in grids for query in range(rows))
@@ -209,9 +220,13 @@ class scaled_dot_product_attention(Operator):
     def score_type(self) -> DType:
         return score_type(self.q.dtype)
 
+    @property
+    def rows_of_products(self) -> int:
+        return self.sizes.batch * self.sizes.heads * self.sizes.queries
+
     def products(self) -> tuple[Product, Product]:
         """From q and k to scores, and from weights and v to weighted sums."""
-        sizes, rows = self.sizes, self.sizes.batch * self.sizes.heads * self.sizes.queries
+        sizes, rows = self.sizes, self.rows_of_products
         multiplier, shift = self.log2_scale, self.shamt
         if multiplier is None:
             gain = self.real_scale * math.log2(math.e) / (self.unit_of(self.q) * self.unit_of(self.k))

@@ -8,11 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .attention import scaled_dot_product_attention
+from .cache import cache_pool, cached_attention
 from .convolution import conv2d
 from .elementwise import Elementwise
+from .indexed import take_rows
 from .movement import concat, reshape, transpose, upsampling2d
 from .pooling import Pool
 from .ragged import ragged
+from .recurrent import recurrent
 from .reduction import Reduction
 from .regions import pad, slice_
 from .tensor import Tensor
@@ -25,6 +28,12 @@ def keeps_samples_apart(op: Tensor, fed: Set[Tensor]) -> bool:
         if paired and (op.filter.shape[:1], len(op.filter.shape)) == (op.input.shape[:1], len(op.input.shape)):
             return fed >= {op.input, op.filter} and fed.isdisjoint(op.args[2:])
         return fed.isdisjoint(op.args[1:])
+    if isinstance(op, take_rows):
+        return op.table not in fed
+    if isinstance(op, recurrent):
+        return all(each in fed for each in (op.projected, op.hidden, op.cell) if each)
+    if isinstance(op, cached_attention):
+        return op.k not in fed
     if isinstance(op, scaled_dot_product_attention):
         counts = {each: each.shape[0] for each in (op.mask, op.bias) if each is not None}
         apart = all(count == (op.shape[0] if each in fed else 1) for each, count in counts.items())
@@ -54,6 +63,8 @@ class RaggedPart(NamedTuple):
 
     def cleared(self, value: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """With zeros in the rows that are not in use, which the hardware does not write."""
+        if len(value) == lengths.sum() < self.source.shape[0] and lengths.shape == self.source.lengths.shape:
+            return value  # only those in use were fed
         in_use = self.source.rows_in_use(lengths)
         if len(in_use) != len(value):
             raise self.source.refusal("its tokens and its lengths must be fed for the same number of samples")
@@ -71,7 +82,7 @@ def ragged_part(tensors: Sequence[Tensor]) -> RaggedPart | None:
             raise other.refusal(f"a graph has one ragged axis; give it the lengths, longest and tokens of {first!r}")
     found: set[Tensor] = set(sources)
     for op in tensors:
-        if op not in found and not found.isdisjoint(op.args):
+        if op not in found and not found.isdisjoint(op.args) and not isinstance(op, cache_pool):
             _check_by_token(op, found, first.shape[0])
             found.add(op)
     return RaggedPart(first, frozenset(found))

@@ -10,9 +10,12 @@ import numpy as np
 
 from nngen_like.core.errors import InputError
 
+from .cache import cache_pool
+from .convolution import conv2d
 from .elementwise import Elementwise
 from .first_axis import ragged_part
 from .host import extern
+from .indexed import take_rows
 from .movement import upsampling2d
 from .sequences import pack_feeds
 from .storage import Storage, placeholder
@@ -81,9 +84,9 @@ def consumers(tensors: Iterable[Tensor]) -> dict[Tensor, list[Tensor]]:
     return readers
 
 
-def fed_value(tensor: Storage, value: Any) -> np.ndarray:
+def fed_value(tensor: Storage, value: Any, compact: bool = False) -> np.ndarray:
     """The integers of a stored tensor. A placeholder may be fed any number of samples along its first axis."""
-    array = tensor.integers(value)
+    array = tensor.integers(value, compact)
     if array.squeeze().shape == tuple(n for n in tensor.shape if n > 1):
         return array.reshape(tensor.shape)  # NNgen's scripts add and leave out axes of size 1
     batched = isinstance(tensor, placeholder) and array.ndim == len(tensor.shape) and array.size > 0
@@ -93,7 +96,10 @@ def fed_value(tensor: Storage, value: Any) -> np.ndarray:
 
 
 def evaluate(outputs: Iterable[Tensor], feeds: Mapping[Tensor, Any]) -> list[np.ndarray]:
-    """The integer model. Stored tensors that `feeds` lacks use their own values."""
+    """The integer model. Stored tensors that `feeds` lacks use their own values.
+
+    A cache's pool is the array that `feeds` has for it, which is changed in place, or else starts as zeros.
+    """
     outputs = list(outputs)
     tensors = walk(outputs)
     ragged = ragged_part(tensors)
@@ -102,17 +108,31 @@ def evaluate(outputs: Iterable[Tensor], feeds: Mapping[Tensor, Any]) -> list[np.
     values: dict[Tensor, np.ndarray] = {}
     for tensor in tensors:
         if isinstance(tensor, Storage):
-            values[tensor] = fed_value(tensor, feeds.get(tensor))
             continue
         assert isinstance(tensor, Operator)
-        values[tensor] = tensor.compute(values).astype(object if tensor.dtype.exceeds_int64 else np.int64, copy=False)
+        for arg in (arg for arg in tensor.args if isinstance(arg, Storage) and arg not in values):
+            values[arg] = fed_value(arg, feeds.get(arg), compact=_reads_compactly(tensor, arg) and uses[arg] == 1)
+        if isinstance(tensor, cache_pool):
+            pool = feeds[tensor] if tensor in feeds else np.zeros(tensor.shape, np.int64)
+            values[tensor] = tensor.append(pool, values, int(lengths.sum()))
+        else:
+            kind = object if tensor.dtype.exceeds_int64 else np.int64
+            values[tensor] = tensor.compute(values).astype(kind, copy=False)
         if ragged and tensor in ragged.tensors:
             values[tensor] = ragged.cleared(values[tensor], lengths)
-        for arg in tensor.args:
-            uses[arg] -= 1
-            if not uses[arg]:
-                del values[arg]
+        for used in tensor.args:
+            uses[used] -= 1
+            if not uses[used]:
+                del values[used]
+    for stored in (each for each in outputs if isinstance(each, Storage)):
+        values[stored] = fed_value(stored, feeds.get(stored))
     return [np.array(values[tensor], np.uint64 if tensor.dtype.exceeds_int64 else np.int64) for tensor in outputs]
+
+
+def _reads_compactly(operator: Operator, operand: Tensor) -> bool:
+    """Whether a large operand need not be copied into 64 bits first."""
+    is_filter = isinstance(operator, conv2d) and operand is operator.filter and operator.has_linear_products
+    return is_filter or (isinstance(operator, take_rows) and operand is operator.table)
 
 
 def host_values(outputs: Iterable[Tensor], feeds: Mapping[Tensor, Any]) -> list[list[np.ndarray]]:

@@ -12,8 +12,10 @@ from nngen_like import operators
 from nngen_like.core.dtypes import DType
 
 from . import as_stored
+from .cache import cache_pool, cached_attention
 from .convolution import conv2d
 from .graph import labels
+from .indexed import struck_out
 from .kernel_call import KernelCall
 from .octave_table import octave_lookup
 from .storage import Storage, parameter, placeholder, variable
@@ -22,12 +24,13 @@ from .tensor import Operator, Tensor
 # A file can name only these classes, so opening it runs no code of its choosing.
 _CLASSES = {name: kind for name in operators.__all__ if isinstance(kind := getattr(operators, name), type)}
 _CLASSES |= {"parameter": parameter, "KernelCall": KernelCall, "octave_lookup": octave_lookup}
+_CLASSES |= {kind.__name__: kind for kind in (struck_out, cache_pool, cached_attention)}
 # A name in a file keeps its arithmetic for good, so an operator whose arithmetic changes takes a new one.
 _REVISED = "sigmoid", "exp", "relu6", "argmax", "argmin"
 _CLASSES |= {f"{name}/2": _CLASSES[name] for name in _REVISED} | {name: getattr(as_stored, name) for name in _REVISED}
 _NAMES = {kind: name for name, kind in _CLASSES.items()}
 _SETTINGS = {"output_chainable": True, "requested_alignment": 1, "scale_factor": 1.0, "rank": None}
-_SETTINGS |= dict.fromkeys(("cshamt_mul", "cshamt_sum", "cshamt_out"))
+_SETTINGS |= dict.fromkeys(("cshamt_mul", "cshamt_sum", "cshamt_out", "block"))
 """What can change after construction, and shapes the hardware. Each with its usual value."""
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from nngen_like.core.block_codes import HIGHEST_CODE
 from nngen_like.core.dtypes import DType
 from nngen_like.core.formula import Expr
 from nngen_like.core.grid import Grid
@@ -11,6 +12,8 @@ from nngen_like.core.grid import Grid
 from .activation import Activation
 from .storage import variable
 from .tensor import Read, Tensor, Term
+
+_SCALED_CODE = DType(12)  # which keeps the largest block's step to 1 part in 270 or finer
 
 
 class regrid(Activation):
@@ -52,3 +55,15 @@ class stepped_variable(variable):
     def __init__(self, dtype: DType, shape: tuple[int, ...], name: str | None, steps: np.ndarray) -> None:
         super().__init__(dtype, shape, name)
         self.steps = steps
+
+
+class blocked_variable(stepped_variable):
+    """A matrix whose blocks of weights are 4-bit `codes`, less their zero points, times a step for each block."""
+
+    def __init__(self, name: str | None, value: np.ndarray, block_steps: np.ndarray, block: int) -> None:
+        steps = np.repeat(block_steps, block, 1)[:, : value.shape[1]]
+        self.codes = np.rint(np.divide(value, steps, np.zeros(value.shape), where=steps > 0)).astype(np.int8)
+        # A scale's rounding may add half a code to the largest weight.
+        super().__init__(_SCALED_CODE, value.shape, name, np.abs(value).max(1) / (_SCALED_CODE.high - HIGHEST_CODE))
+        self.block_steps, self.block = block_steps, block
+        self.set_value(value.astype(np.float32))

@@ -29,8 +29,11 @@ class Storage(Tensor):
             raise self.refusal(f"a value of shape {array.shape} does not fit; give {self.length} elements")
         self.value = array.reshape(self.shape)
 
-    def integers(self, value: Any = None) -> np.ndarray:
-        """`value`, or else the tensor's own, checked to be integers of the tensor's type."""
+    def integers(self, value: Any = None, compact: bool = False) -> np.ndarray:
+        """`value`, or else the tensor's own, checked to be integers of the tensor's type.
+
+        They come in 64 bits, unless they may stay `compact`.
+        """
         if value is None and self.value is None:
             raise self.refusal("it has no value; call set_value(...) on it, or feed it by name")
         array = self._numbers(self.value if value is None else value)
@@ -42,6 +45,8 @@ class Storage(Tensor):
                 f"its values span {low}..{high}, but {self.dtype} holds {self.dtype.low}..{self.dtype.high}; "
                 "scale them down or choose a wider dtype"
             )
+        if compact and array.dtype.kind in "iu" and array.itemsize < 8:
+            return array
         return array.astype(np.uint64).astype(object) if high >= 1 << 63 else array.astype(np.int64, copy=False)
 
     def _numbers(self, value: Any) -> np.ndarray:
@@ -73,6 +78,8 @@ class variable(Storage):
     Args:
         dtype: The type of its elements.
     """
+
+    block: int | None = None  # each block of so many of a matmul's weights is stored as 4-bit codes and a scale
 
 
 class parameter(variable):

@@ -7,6 +7,7 @@ from .accuracy.widening import Widening, wide_share
 from .calibration.masks import masks_and_lengths
 from .calibration.outliers import without_wild_samples
 from .calibration.sampling import split_samples
+from .decoders import quantize_decoder
 from .float_model import evaluate_floats, trace_floats
 from .precision import Open, TypeChoice, assign_types, take_types
 from .quantizer import Quantized, needs_calibration, quantize_graph

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nngen_like.core.dtypes import DType, int16, int32
+from nngen_like.core.dtypes import DType, int4, int8, int16, int32
 from nngen_like.core.errors import InputError
 from nngen_like.core.grid import Grid
-from nngen_like.operators import conv2d, lerp, scaled_multiply
+from nngen_like.operators import conv2d, lerp, scaled_multiply, take_rows, variable
 from nngen_like.operators.graph import walk
-from nngen_like.operators.prequantized import regrid, stepped_variable
+from nngen_like.operators.prequantized import blocked_variable, regrid, stepped_variable
+from nngen_like.operators.recurrent import recurrent
 from nngen_like.operators.storage import Storage, placeholder
 from nngen_like.operators.tensor import Tensor
 
@@ -23,6 +24,9 @@ from .rules.context import INNER_TYPE, bias_type_for
 from .rules.table import is_table
 from .scale_group import ScaleGroup
 from .scales.grouping import data_tensors, find_groups
+
+BLOCK_WEIGHT_TYPE = int8
+"""Of a code times its block's scale."""
 
 ELLIPSIS = ".."
 """The report shortens a long name with this, and a name that is copied from there must match."""
@@ -43,9 +47,14 @@ class Open(NamedTuple):
 
 
 def assign_types(
-    outputs: Sequence[Tensor], activations: Sequence[TypeChoice] = (), weights: Sequence[TypeChoice] = ()
+    outputs: Sequence[Tensor],
+    activations: Sequence[TypeChoice] = (),
+    weights: Sequence[TypeChoice] = (),
+    block: int | None = None,
 ) -> Open:
     """In place. A named choice beats one for the whole model, and a later one an earlier.
+
+    With `block`, the int4 weights of a matmul get a scale for each block of so many.
 
     What came already quantized keeps the file's values, and a choice that would change them is refused.
     """
@@ -58,9 +67,18 @@ def assign_types(
     for op, dtype in chosen.items():
         if isinstance(op.filter, stepped_variable) and not _holds_its_integers(dtype, op.filter):
             raise _already_quantized(op, f"weights do not fit {dtype}, and are")
-        op.filter.dtype = dtype
+        op.filter.dtype = op.filter.dtype if isinstance(op.filter, blocked_variable) else dtype
+    for choice in (each for each in _general_first(weights) if each.layers is None):
+        for tensor in _other_weights(outputs, groups):
+            tensor.dtype = choice.dtype
+    for op in (op for op in layers if block and op.is_matmul and op.filter.dtype == int4):
+        if type(op.filter) is variable:
+            op.filter.dtype, op.filter.block = BLOCK_WEIGHT_TYPE, block
     fit_biases(layers)
-    return Open(groups, [op for op in layers if op not in chosen and not isinstance(op.filter, stepped_variable)])
+    return Open(
+        [group for group in groups if not _holds_experts(group)],
+        [op for op in layers if op not in chosen and not isinstance(op.filter, stepped_variable)],
+    )
 
 
 def take_types(choices: Open, integer_outputs: Sequence[Tensor]) -> Open:
@@ -95,7 +113,8 @@ def _assign_activation_types(outputs: Sequence[Tensor], choices: Sequence[TypeCh
     named: dict[ScaleGroup, DType] = {}
     for choice in _general_first(choices):
         if choice.layers is None:  # a step that is wider for a reason of its own stays so
-            named = {f: choice.dtype for f in groups if f in from_file or own[f].width <= choice.dtype.width}
+            open_now = (f for f in groups if not _holds_experts(f))
+            named = {f: choice.dtype for f in open_now if f in from_file or own[f].width <= choice.dtype.width}
         else:
             named |= {group_of[tensor]: choice.dtype for tensor in _matches(choice.layers, results, "layer or input")}
     for group, dtype in from_file.items():
@@ -107,11 +126,27 @@ def _assign_activation_types(outputs: Sequence[Tensor], choices: Sequence[TypeCh
     return [group for group in groups if group not in named and group not in from_file]
 
 
+def _other_weights(outputs: Sequence[Tensor], groups: Sequence[ScaleGroup]) -> list[Tensor]:
+    """Those that are no layer's filter: experts, and the weights of a recurrence's state."""
+    recurrences = (op for op in data_tensors(outputs) if isinstance(op, recurrent))
+    experts = (member for group in groups if _holds_experts(group) for member in group.members)
+    return [*experts, *(each for op in recurrences for each in (op.weights, op.candidate) if each)]
+
+
+def _holds_experts(group: ScaleGroup) -> bool:
+    """They lie on a grid, as data does, but they are weights."""
+    filters = (op.filter for op in group.readers if isinstance(op, conv2d))
+    is_stored = all(isinstance(source, variable) for source in group.sources)
+    return is_stored and any(isinstance(each, take_rows) and each in group.members for each in filters)
+
+
 def _least_type(group: ScaleGroup) -> DType:
     """What only passes from a layer to its activation or gate stays within a job, where more bits cost no memory."""
     dtype, readers = group.members[0].dtype, group.readers
     if group.outputs or group.dictate is not None or any(isinstance(source, Storage) for source in group.sources):
         return dtype
+    if any(isinstance(op, recurrent) for op in (*readers, *group.sources)):  # errors would add up over its steps
+        return max(dtype, int16, key=lambda each: each.width)
     if all(map(is_table, readers)):
         return max(dtype, INNER_TYPE, key=lambda each: each.width)
     is_gate = all(map(is_table, group.sources)) and all(isinstance(op, scaled_multiply) for op in readers)
@@ -119,6 +154,8 @@ def _least_type(group: ScaleGroup) -> DType:
 
 
 def _holds_its_integers(dtype: DType, weights: stepped_variable) -> bool:
+    if weights.block:
+        return dtype in (int4, weights.dtype)
     rows = fixed_value(weights).reshape(len(weights.steps), -1)
     integers = np.rint(rows / np.where(weights.steps > 0, weights.steps, 1)[:, None])
     return bool(dtype.low <= integers.min() and integers.max() <= dtype.high)

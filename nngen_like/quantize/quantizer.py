@@ -78,14 +78,16 @@ def quantize_graph(
     input_scales: Mapping[Tensor, float] | None = None,
     headroom: float = 1.0,
     keep_layout: bool = False,
+    by_channel: bool = True,
 ) -> Quantized:
     """Build an integer graph of the types that the float graph declares, and leave the float graph as it is.
 
     An input in `input_scales` gets that step and no zero point. Activations hold `headroom` times what the samples
     reach. With `keep_layout`, each weight has a counterpart of its own shape, all else that is stored is a
-    `parameter`, and each activation has one scale.
+    `parameter`, and each activation has one scale, as it has without `by_channel`.
     """
-    calibration = samples if isinstance(samples, Calibration) else calibrate(outputs, samples, not keep_layout)
+    by_channel = by_channel and not keep_layout
+    calibration = samples if isinstance(samples, Calibration) else calibrate(outputs, samples, by_channel)
     tensors, seen = data_tensors(outputs), dict(calibration.statistics)
     groups = find_groups(outputs, {tensor: Grid(scale) for tensor, scale in (input_scales or {}).items()})
     group_of = {member: group for group in groups for member in group.members}
@@ -94,7 +96,7 @@ def quantize_graph(
 
     chooser, streams = (
         GridChooser(calibration, seen, headroom, zero_points),
-        [] if keep_layout else find_streams(tensors, groups),
+        find_streams(tensors, groups) if by_channel else [],
     )
     by_place: dict[Place, Grid] = {}
     for stream in streams:

@@ -18,6 +18,7 @@ from nngen_like.operators.tensor import Tensor
 from .host import Ends, HostFunction, HostGraph
 from .images import Preparation
 from .input_range import InputRange
+from .vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,12 @@ class Bundle:
     """For the FPGA's tools, by path. No run needs them, so opening a bundle does not read them."""
     accuracy: Mapping[str, Any] | None = None
     """What the build measured, as plain JSON."""
+    vocabulary: Vocabulary | None = None
+    """A decoder's."""
 
     @property
     def input_ports(self) -> list[Value]:
-        return list(self.ends.inputs)
+        return self.ends.given_inputs
 
     @property
     def host_calls(self) -> list[HostFunction]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,11 +12,15 @@ import numpy as np
 
 from nngen_like.core.boundary import Value
 from nngen_like.core.errors import InputError
+from nngen_like.core.files import opened
 from nngen_like.core.packing import Sequences, checked_samples
 
 from .arrays import check_data_size, read_arrays
 from .host import Ends
 from .images import Preparation, find_images, is_image, load_images
+from .vocabulary import TOKENIZER_FILE, Vocabulary
+
+MOST_TEXT_BYTES = 1 << 24
 
 
 def holds_images(path: Path) -> bool:
@@ -49,3 +55,29 @@ def load_sequences(path: Path, ends: Ends) -> dict[str, np.ndarray]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return arrays
+
+
+def load_tokens(path: Path, vocabulary: Vocabulary | None) -> list[list[int]]:
+    """A decoder's sequences: from an .npy, from the array input_ids of an .npz, or from text, as one sequence."""
+    if path.suffix.lower() in (".npy", ".npz"):
+        loaded = read_arrays(path, ["input_ids"])
+        ids = np.atleast_2d(loaded.get("input_ids", np.zeros(0)) if isinstance(loaded, dict) else loaded)
+        if ids.ndim != 2 or not ids.size or ids.dtype.kind not in "iu":
+            raise InputError(f"{path}: a decoder takes the array 'input_ids', of integers as (sequences, tokens)")
+        return ids.tolist()
+    if vocabulary is None:
+        raise InputError(
+            f"to read {path} as text, keep the model's {TOKENIZER_FILE} beside it; or give input_ids in an .npz"
+        )
+    with opened(path, "the text") as file:
+        if os.fstat(file.fileno()).st_size > MOST_TEXT_BYTES:
+            raise InputError(f"{path} is over the limit of {MOST_TEXT_BYTES:,} bytes of text; give a part of it")
+        try:
+            text = io.TextIOWrapper(file, "utf-8-sig").read()
+        except UnicodeDecodeError:
+            raise InputError(f"{path} is not UTF-8 text; save it as that, or give input_ids in an .npz") from None
+    if not text.strip() or "\0" in text:
+        raise InputError(
+            f"{path} is empty, or is not UTF-8 text; give a text of a thousand words or more, saved as that"
+        )
+    return [vocabulary.encode(text)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from tqdm import tqdm
 
 from nngen_like.core.errors import InputError, SimulationError
 from nngen_like.core.packing import Sequences, checked_samples
+from nngen_like.core.paging import logits_of
 from nngen_like.operators.graph import externs
 
 from .bundle import Bundle
+from .decoding import decoding
 from .input_range import RangeCheck
 from .simulator import Run, run_samples
 
@@ -45,8 +48,12 @@ def run_bundle(
     """
     if backend not in BACKENDS:
         raise InputError(f"there is no back end {backend!r}; choose one of {', '.join(BACKENDS)}")
+    if layout := bundle.ends.cache:
+        with decoding(bundle, backend) as decoder:
+            logits = logits_of(layout, decoder.run, samples.get("input_ids", []))
+        return Results(len(logits), {bundle.ends.results[0]: logits}, tuple(decoder.cycles))
     ends, given = bundle.ends, Sequences(samples, bundle.ends.inputs, bundle.ends.packing)
-    samples = checked_samples(given.samples, bundle.input_ports)
+    samples = ends.with_state(checked_samples(given.samples, bundle.input_ports), partial(_one_sample, bundle))
     count, step = ends.count(samples), max(_ELEMENTS_AT_ONCE // sum(math.prod(each.shape) for each in ends.inputs), 1)
     results: list[dict[str, np.ndarray]] = []
     cycles: list[int] = []
@@ -78,12 +85,19 @@ def run_bundle(
     return Results(count, given.answer(ends.join(results)), tuple(cycles), step_cycles, lengths)
 
 
+def _one_sample(bundle: Bundle, sample: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    values = bundle.ends.before(sample)
+    return bundle.ends.after(values | bundle.decode(bundle.run_integer_model(bundle.encode(values)), values))[0]
+
+
 def run_floats(bundle: Bundle, samples: Mapping[str, Any]) -> dict[str, Any]:
     """The results of the ONNX model that the bundle was built from."""
     if bundle.original is None:
-        raise InputError("the bundle holds no float model, as that needs a plugin's code; run the ONNX file itself")
+        raise InputError(
+            "the bundle holds no float model, as that needs a plugin's code or is too large; run the ONNX file itself"
+        )
     ends, given = bundle.ends, Sequences(samples, bundle.ends.inputs, bundle.ends.packing)
-    samples = checked_samples(given.samples, bundle.input_ports)
+    samples = ends.with_state(checked_samples(given.samples, bundle.input_ports), bundle.original.run)
     numbers = tqdm(range(ends.count(samples)), "float model", unit="sample", delay=2, leave=False, disable=None)
     return given.answer(ends.join([bundle.original.run(ends.select(samples, n, n + 1)) for n in numbers]))
 

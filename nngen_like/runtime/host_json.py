@@ -12,6 +12,7 @@ from nngen_like.core.boundary import Port, Value
 from nngen_like.core.dtypes import DType
 from nngen_like.core.grid import Grid, OnGrids
 from nngen_like.core.packing import Packing
+from nngen_like.core.paging import CacheLayout
 from nngen_like.core.records import from_record
 
 from .host import Ends, HostFunction, HostGraph
@@ -44,6 +45,8 @@ def ends_to_json(ends: Ends, files: dict[str, bytes]) -> dict[str, Any]:
         "head": host_graph_to_json(ends.head, "head.onnx", files),
         "tail": host_graph_to_json(ends.tail, "tail.onnx", files),
         "packing": ends.packing and ends.packing._asdict(),
+        "cache": ends.cache and ends.cache._asdict(),
+        "state": ends.state,
     }
 
 
@@ -51,7 +54,9 @@ def ends_from_json(data: dict[str, Any], read: Read) -> Ends:
     head, tail = (data[end] and host_graph_from_json(data[end], read) for end in ("head", "tail"))
     inputs = from_record(tuple[Value, ...], data["inputs"])
     packing = data["packing"] and from_record(Packing, data["packing"])
-    return Ends(inputs, tuple(data["results"]), tuple(data["ragged"]), head, tail, packing)
+    cache = CacheLayout(**data["cache"]) if data.get("cache") else None
+    state = tuple((name, source) for name, source in data.get("state", ()))
+    return Ends(inputs, tuple(data["results"]), tuple(data["ragged"]), head, tail, packing, cache, state)
 
 
 def call_to_json(call: Any, file: str, files: dict[str, bytes]) -> dict[str, Any]:

@@ -79,6 +79,8 @@ def interface_of(bundle: Bundle) -> Interface:
         placement = accelerator.inputs[accelerator.ragged.lengths]
         port = Port(placement.name, placement.shape, "int32", Arrangement(placement.shape, (0,), placement.shape))
         layout["packing"] = packing._asdict() | {"lengths": add_tensor(port, Grid(1.0), placement, host_writes=True)}
+    layout |= {"cache": ends.cache._asdict()} if ends.cache else {}
+    layout |= {"state": ends.state} if ends.state else {}
     if program := accelerator.program:
         layout["program"] = {register.name: value for register, value in program.registers.items()}
     layout |= {"tensors": tensors, "graphs": [signature(graph.model) for graph in graphs]}

@@ -36,6 +36,7 @@ from .input_range import InputRange
 from .migrate import from_format_1
 from .parameter_file import parameter_file
 from .stored_graph import graph_from_json, graph_to_json
+from .vocabulary import TOKENIZER_FILE, Vocabulary
 
 FORMAT = 2
 MANIFEST = "manifest.json"
@@ -74,6 +75,11 @@ def bundle_files(bundle: Bundle) -> dict[str, bytes]:
         "predicted_cycles": accelerator.predicted_cycles,
         "accelerator": accelerator.to_json(),
     }
+    if vocabulary := bundle.vocabulary:
+        files[TOKENIZER_FILE], manifest["vocabulary"] = (
+            vocabulary.tokenizer,
+            {"file": TOKENIZER_FILE, "stop": vocabulary.stop},
+        )
     graph = graph_to_json(bundle.graph_inputs, bundle.graph_outputs, accelerator.parameters_address)
     files |= {
         manifest["graph"]: json.dumps(graph).encode(),
@@ -145,6 +151,7 @@ def _read(folder: Path, manifest: dict[str, Any]) -> Bundle:
         original=manifest["original"] and host_graph_from_json(manifest["original"], read),
         preparation=from_record(Preparation, manifest["images"]),
         accuracy=manifest["accuracy"],
+        vocabulary=(words := manifest.get("vocabulary")) and Vocabulary(read(words["file"]), tuple(words["stop"])),
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nngen_like.core.block_codes import BlockCodes
 from nngen_like.core.placement import Placement
 from nngen_like.operators import extern, variable
 from nngen_like.operators.graph import externs, walk
@@ -22,7 +23,7 @@ def graph_to_json(inputs: Sequence[Tensor], outputs: Sequence[Tensor], parameter
     for tensor, node in zip(tensors, nodes, strict=True):
         if isinstance(tensor, Storage) and not isinstance(tensor, placeholder):
             node |= {"offset": tensor.addr - parameters_address, "row_length": tensor.aligned_shape[-1]}
-            node |= {"blocks": tensor.placement.blocks} if tensor.placement and tensor.placement.blocks else {}
+            node |= {key: value for key in ("blocks", "codes") if (value := getattr(tensor.placement, key))}
         elif isinstance(tensor, extern):
             node["call"] = calls.index(tensor)
     return {"nodes": nodes, "inputs": list(map(tensors.index, inputs)), "outputs": list(map(tensors.index, outputs))}
@@ -37,8 +38,7 @@ def graph_from_json(
         if isinstance(tensor, extern):
             tensor.func = calls[node["call"]]
         elif isinstance(tensor, variable):
-            placement = Placement(
-                "", tensor.dtype, tensor.shape, node["row_length"], node["offset"], node.get("blocks")
-            )
-            tensor.set_value(placement.unpack(parameters[placement.address :]))
+            packing = node.get("blocks"), BlockCodes(*node["codes"]) if "codes" in node else None
+            placement = Placement("", tensor.dtype, tensor.shape, node["row_length"], node["offset"], *packing)
+            tensor.set_value(placement.unpack_compactly(parameters[placement.address :]))
     return tuple(tensors[n] for n in data["inputs"]), tuple(tensors[n] for n in data["outputs"])

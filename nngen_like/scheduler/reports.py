@@ -18,6 +18,7 @@ from .jobs.attention_job import AttentionJob
 from .jobs.cascades import Cascade
 from .jobs.job import HostJob, Job
 from .network import Network
+from .scalars import Batch
 from .tiling.geometry import Geometry
 from .tiling.tile_choice import Tiling
 from .timing import Activity, Timing
@@ -61,7 +62,7 @@ def job_reports(
     timing: Timing,
     timed_as: Sequence[int],
     geometry: Geometry,
-    lengths: list[int],
+    batch: Batch,
 ) -> tuple[JobReport, ...]:
     """Each job has the figures of the one that it is `timed_as`."""
     work: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
@@ -76,7 +77,7 @@ def job_reports(
         moving = [*reads, own["write"], own["scratchpad_read"], own["scratchpad_write"]]
         moving.append((sum(reads) + own["write"]) * beat / (geometry.dram.bandwidth or math.inf))
         computing = max(own["dot"], own["vector"] * (group.slides or not job.layers))
-        macs, in_window = _macs(job, lengths), group.depthwise.macs if group.depthwise else 0
+        macs, in_window = _macs(job, batch), group.depthwise.macs if group.depthwise else 0
         passes = [geometry.digits(layer).passes for layer in job.layers]
         reports.append(
             JobReport(
@@ -92,7 +93,7 @@ def job_reports(
                 bytes_read=round(sum(reads)) * beat,
                 bytes_written=round(own["write"]) * beat,
                 bound="host" if isinstance(job, HostJob) else "compute" if computing > max(moving) else "memory",
-                ragged=isinstance(job, Job) and job.result.ragged,
+                ragged=isinstance(job, Job) and job.ragged_axis is not None,
                 extra_macs=sum(each * (count - 1) for each, count in zip(macs, passes, strict=True)),
                 window_macs=in_window,
                 on_chip=group.result in network.layout.slots,
@@ -101,15 +102,15 @@ def job_reports(
     return tuple(reports)
 
 
-def _macs(job: Job | HostJob, lengths: list[int]) -> list[int]:
+def _macs(job: Job | HostJob, batch: Batch) -> list[int]:
     """For each of the job's layers."""
     if isinstance(job, AttentionJob):
         sizes = job.operator.sizes.key_size, job.operator.sizes.value_size
-        return [job.operator.macs_for(lengths) // sum(sizes) * size for size in sizes]
+        return [job.operator.macs_for(*batch) // sum(sizes) * size for size in sizes]
     if not isinstance(job, Job) or not job.convolution:
         return []
     macs = job.convolution.operator.macs
-    return [macs * sum(lengths) // job.space[0] if job.result.ragged else macs]
+    return [macs * sum(batch.lengths) // job.space[0] if job.result.ragged else macs]
 
 
 def _passes_text(passes: Sequence[int]) -> str:

@@ -31,9 +31,9 @@ from .engines.sizes import geometry_of
 from .jobs.cascades import Cascade
 from .jobs.job import Job
 from .jobs.memory_map import MemoryMap
+from .jobs.repeats import Repeat
 from .jobs.sliding import window_taps
 from .network import Network, lowered
-from .ragged import fullest, with_total
 from .reports import JobReport, job_reports, timeline
 from .tiling.geometry import Geometry
 from .tiling.sizing import engine_sizes, fixed_engine
@@ -42,6 +42,7 @@ from .timing import Activity, play
 
 _UNSEEN_SHARE, _UNSEEN_IN_A_JOB = 0.02, 400  # the cycles that the rough model may be wrong by
 _MOST_TILES_LISTED = 1000
+_TURNS_IN_A_PROGRAM = 5  # of a repeat: those before it has settled, its loop's, and the last
 
 
 @dataclass(frozen=True)
@@ -72,16 +73,20 @@ class _Listing(NamedTuple):
 
 
 def schedule(
-    outputs: Sequence[Tensor], config: Config, lengths: Sequence[int] | None = None, in_full: bool = False
+    outputs: Sequence[Tensor],
+    config: Config,
+    lengths: Sequence[int] | None = None,
+    in_full: bool = False,
+    known: Sequence[int] | None = None,
 ) -> Schedule:
-    """Needs no weight values, and changes no tensor. `lengths` changes only the prediction for a ragged batch.
+    """Needs no weight values, and changes no tensor. `lengths` and `known` are a `Batch` to predict for.
 
     `in_full` predicts from every command, which is what the shorter way is tested against.
     """
     config = config if config.engine else replace(config, window_taps=window_taps(walk(outputs), config))
     in_full = in_full or config.engine is not None
     network = lowered(outputs, config)
-    cascades, given = network.residence.cascades, list(lengths or (fullest(network.limits) if network.limits else ()))
+    cascades, given = network.residence.cascades, network.scalars.batch(lengths, known)
     played, timed_as = (cascades, range(len(network.jobs))) if in_full else _without_repeats(network)
 
     def on(geometry: Geometry) -> Schedule:
@@ -89,20 +94,20 @@ def schedule(
         tiles = sum(tilings[job].tiles for cascade in played for job in cascade.jobs)
         abridged = tiles > _MOST_TILES_LISTED and not in_full
         listing = _listed(network, played, tilings, geometry, config, abridged)
-        commands = [command.at(with_total(given)) for command in listing.commands] if given else listing.commands
-        timing = play(commands, listing.design, with_total(given))
+        commands = [command.at(given.counts) for command in listing.commands] if given.lengths else listing.commands
+        timing = play(commands, listing.design, given.counts)
         reports = job_reports(network, tilings, commands, timing, timed_as, geometry, given)
         predicted = network.layout, reports, timeline(timing, cascades, timed_as, reports)
         if not abridged and len(played) == len(cascades):
             return Schedule(listing.design, *predicted, lambda: listing.design, network, geometry)
-        outline = _at_full_length(listing, played, timed_as)
+        outline = _at_full_length(listing, played, timed_as, network.repeats)
         return Schedule(
             outline, *predicted, lambda: _listed(network, cascades, tilings, geometry, config).design, network, geometry
         )
 
-    alike = [job for kind in network.kinds if isinstance(job := network.jobs[kind], Job)]
     if config.engine:
         return on(geometry_of(engine_of(config.engine), [job for job in network.jobs if isinstance(job, Job)], config))
+    alike = [job for kind in network.kinds if isinstance(job := network.jobs[kind], Job)]
     return _fastest(engine_sizes(alike, config), on, len(network.jobs))
 
 
@@ -154,7 +159,7 @@ def _listed(
     by_unit: dict[str, list[Command]] = {unit: [] for unit in UNITS}
     for command in emitter.transfers.commands:
         by_unit[command.unit].append(command)
-    encoded = {unit: encode(unit, commands) for unit, commands in by_unit.items() if commands}
+    encoded = {unit: encode(unit, commands, network.repeats) for unit, commands in by_unit.items() if commands}
     engine = Engine(
         replace(fixed_engine(config, geometry), schedule=choices),
         tuple(each.finished(config.ultra_ram and each.name == "input") for each in emitter.transfers.buffers.values()),
@@ -164,7 +169,8 @@ def _listed(
         bases=len(layout.regions),
         offset_bits=index_bits(max(region.size for region in layout.regions)),
         step_bits=unsigned_bits(len(network.jobs)),
-        lengths=network.limits,
+        lengths=network.scalars.limits,
+        largest_scalar=network.scalars.largest,
         load_chain=emitter.dot.load_chains.circuit if emitter.dot and emitter.dot.load_chains else None,
         scratchpad_words=emitter.scratchpad.size * 8 // config.bus_bits,
         scratchpad_banks=geometry.banks,
@@ -189,9 +195,12 @@ def _for_built(engine: Engine, network: Network, emitter: Emitter) -> _Listing:
     return _Listing(Design(engine.as_built(), program), commands, {})
 
 
-def _at_full_length(listing: _Listing, played: Sequence[Cascade], timed_as: Sequence[int]) -> Design:
+def _at_full_length(
+    listing: _Listing, played: Sequence[Cascade], timed_as: Sequence[int], repeats: Sequence[Repeat]
+) -> Design:
     """Each program is filled up with its own instructions, for the loops and the jobs that were left out."""
     listed, code = {job for cascade in played for job in cascade.jobs}, {}
+    listed.update(job for jobs, period in repeats for job in jobs[_TURNS_IN_A_PROGRAM * period :])
     for unit, encoded in listing.encoded.items():
         words = Counter(word.job for word in encoded.code) + encoded.unlisted
         length = words.total() + sum(words[first] for job, first in enumerate(timed_as) if job not in listed)

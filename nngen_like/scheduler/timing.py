@@ -13,7 +13,7 @@ from nngen_like.core.bits import index_bits
 from nngen_like.hardware.engine import Engine
 from nngen_like.hardware.instruction_set import BLOCK_WORDS, WORD_BYTES
 from nngen_like.hardware.program import Design, Opcode
-from nngen_like.hardware.ragged_fields import settling_cycles
+from nngen_like.hardware.scalars import settling_cycles
 from nngen_like.hardware.units import UNITS
 from nngen_like.hardware.units.bus import OPEN_BURSTS
 from nngen_like.hardware.units.scratchpad import SCRATCHPAD_LATENCY, SCRATCHPAD_QUEUE
@@ -21,7 +21,7 @@ from nngen_like.hardware.units.vector import TO_QUEUE
 
 from .commands.command import Command
 from .contention import Bandwidth, Channel, StagePort
-from .ragged import Guard
+from .guards import Guard
 
 # Cycles through the fixed blocks.
 _TO_FIRST_STEP = 2  # from taking a descriptor
@@ -50,15 +50,15 @@ class Timing:
     activities: list[Activity]
 
 
-def play(commands: Sequence[Command], design: Design, lengths: Sequence[int]) -> Timing:
-    """The commands have the work that is left at these `lengths`."""
-    player = _Player({unit: _preparations(design, unit, lengths) for unit in design.program.code}, design.engine)
+def play(commands: Sequence[Command], design: Design, counts: Sequence[int]) -> Timing:
+    """The commands have the work that is left where the first scalars are these `counts`."""
+    player = _Player({unit: _preparations(design, unit, counts) for unit in design.program.code}, design.engine)
     for command in commands:
         player.run(command)
     return player.timing()
 
 
-def _preparations(design: Design, unit: str, lengths: Sequence[int]) -> Iterator[tuple[int, int]]:
+def _preparations(design: Design, unit: str, counts: Sequence[int]) -> Iterator[tuple[int, int]]:
     """For each command, or each stretch of skipped ones: its sequencer's cycles, and how many are skipped."""
     sequencer, words, loops, address, cycles = design.engine.sequencers[unit], design.program.code[unit], [], 0, 0
     settling = settling_cycles(sequencer, design.engine)
@@ -83,7 +83,7 @@ def _preparations(design: Design, unit: str, lengths: Sequence[int]) -> Iterator
             cycles = 0
         elif word.opcode in (Opcode.IF, Opcode.JUMP):
             cycles += settling * (word.opcode is Opcode.IF)
-            if word.opcode is Opcode.JUMP or lengths[guard["sequence"]] <= guard["needs"]:
+            if word.opcode is Opcode.JUMP or counts[guard["tested"]] <= guard["needs"]:
                 address, cycles = address + word.value, cycles + _REFETCH
 
 
@@ -106,6 +106,7 @@ class _Player:
         self._steps: list[Command] = []  # the vector unit's
         self._calls: list[tuple[float, Command | None]] = []  # each starts with no command
         self._end = self._drained = 0.0
+        self._lengths_load = 0
         self._words_in_a_beat = engine.config.bus_bits / (8 * WORD_BYTES)
         self._fetched = float(self._latency + _FIRST_BLOCK)  # when a program from memory has reached this command
         self.activities: list[Activity] = []
@@ -113,8 +114,8 @@ class _Player:
     def run(self, command: Command) -> None:
         unit = command.unit
         if not self._skipping[unit]:
-            if command.guards:  # the lengths are the first load
-                self._taken[unit] = max(self._taken[unit], self._events["loaded"][1])
+            if command.guards:
+                self._taken[unit] = max(self._taken[unit], self._events["loaded"][self._lengths_load])
             cycles, self._skipping[unit] = next(self._preparations[unit])
             self._taken[unit] += cycles
         if self._skipping[unit]:
@@ -172,6 +173,10 @@ class _Player:
 
     def load(self, command: Command, start: float) -> None:
         (read, earliest), self._read = self._read or (None, start), None
+        if (
+            "most" in command.fields and command.fields.get("address_0") == 0
+        ):  # the scalars' buffer is a ragged design's first
+            self._lengths_load = self._lengths_load or len(self._events["loaded"])
         if command.fields.get("buffer") == self._stage:
             begins = max(start, earliest + self._latency * bool(read and read.unit == "read"))
             lost = round(self._stage_port.lost(begins, command.cycles))

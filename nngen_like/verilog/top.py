@@ -21,12 +21,12 @@ from .units.address_map import address_map
 from .units.bus_units import constant_outputs, read_unit, write_unit
 from .units.dot_unit import dot_unit
 from .units.host_unit import host_unit
-from .units.lengths import lengths_unit
 from .units.load_unit import load_unit
 from .units.monitor import monitor
 from .units.program_loader import instruction_queue, program_loader
 from .units.register_file import register_file
 from .units.rom import program_rom
+from .units.scalars import scalars_unit
 from .units.scratchpad_units import scratchpad_read_unit, scratchpad_write_unit
 from .units.vector_unit import vector_unit
 
@@ -62,7 +62,7 @@ def top_module(design: Design, name: str) -> vg.Module:
 
     units = {"registers": register_file(library, design), "monitor": monitor(library, engine)}
     units |= {"address_map": address_map(library, design)} if engine.config.use_map_ram else {}
-    units |= {"lengths_unit": lengths_unit(library, engine, engine.lengths)} if engine.lengths else {}
+    units |= {"scalars_unit": scalars_unit(library, engine)} if engine.largest_scalar else {}
     units |= {"program_loader": program_loader(library, engine)} if engine.loadable_hash else {}
     for unit, sequencer in engine.sequencers.items():
         if engine.loadable_hash:

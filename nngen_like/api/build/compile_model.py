@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from nngen_like.api.generate import export_ndarray, generate
 from nngen_like.api.vivado import vivado_files
+from nngen_like.operators.tensor import Tensor
 from nngen_like.quantize import masks_and_lengths
 from nngen_like.runtime import Bundle, Connection, with_input_ranges
+from nngen_like.runtime.host import Ends
 
 from .quantize_model import QuantizedModel
+from .verdict import Verdict
 
 
 def module_name(model: Path) -> str:
@@ -21,26 +25,37 @@ def module_name(model: Path) -> str:
     return f"{stem if stem[:1].isalpha() else f'model_{stem}'.rstrip('_')}_accel"
 
 
-def compile_model(source: QuantizedModel, name: str, config: Mapping[str, Any]) -> Bundle:
-    model, quantized, outputs = source.model, source.judged.quantized, source.outputs
-    floats = model.output_tensors
+def bare_bundle(outputs: Sequence[Tensor], name: str, config: Mapping[str, Any], verdict: Verdict) -> Bundle:
+    """The hardware and its parameters, not yet connected to a model's ports."""
     design = generate(outputs, name, config)
     accelerator = design.accelerator
-    by_name = {tensor.name: tensor for tensor in model.inputs.values()}
-    inputs = [by_name[placement.name] for placement in accelerator.inputs]
-    grids = {tensor: quantized.grids[tensor].simplified() for tensor in (*inputs, *floats)}
-    bundle = Bundle(
+    return Bundle(
         accelerator,
         design.with_program(export_ndarray(outputs)),
-        graph_inputs=tuple(quantized.integer[tensor] for tensor in inputs),
+        graph_inputs=design.schedule.memory_map.inputs,
         graph_outputs=tuple(outputs),
-        inputs=tuple(Connection(port, grids[t], inputs.index(t)) for port, t in model.inputs.items()),
+        inputs=(),
+        outputs=(),
+        ends=Ends(),
+        vendor_files=vivado_files(design.schedule.design, accelerator.top, accelerator.verilog),
+        accuracy=verdict.to_json(),
+    )
+
+
+def compile_model(source: QuantizedModel, name: str, config: Mapping[str, Any]) -> Bundle:
+    model, quantized, floats = source.model, source.judged.quantized, source.model.output_tensors
+    bundle = bare_bundle(source.outputs, name, config, source.verdict)
+    slots = {tensor: bundle.graph_inputs.index(quantized.integer[tensor]) for tensor in model.inputs.values()}
+    grids = {tensor: quantized.grids[tensor].simplified() for tensor in (*slots, *floats)}
+    bundle = replace(
+        bundle,
+        inputs=tuple(Connection(port, grids[t], slots[t]) for port, t in model.inputs.items()),
         outputs=tuple(Connection(port, grids[t], floats.index(t)) for port, t in model.outputs.items()),
         ends=model.ends,
         original=model.original,
-        vendor_files=vivado_files(design.schedule.design, accelerator.top, accelerator.verilog),
-        accuracy=source.verdict.to_json(),
     )
     seen = {port.name: source.feeds[t] for port, t in model.inputs.items()} if source.feeds else None
-    masks = masks_and_lengths(floats)
-    return with_input_ranges(bundle, seen, [port.name for port, t in model.inputs.items() if t in masks])
+    masks, state = masks_and_lengths(floats), dict(model.ends.state)
+    return with_input_ranges(
+        bundle, seen, [port.name for port, t in model.inputs.items() if t in masks or port.name in state]
+    )

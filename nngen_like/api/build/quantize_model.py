@@ -25,7 +25,7 @@ from .noise import noise_samples
 from .verdict import Basis, Verdict, main_cause
 
 NOISE_SAMPLES = 8
-_OPT_IN = "For a bundle that only shows the Verilog, cycles and area, give --allow-inaccurate"
+OPT_IN = "For a bundle that only shows the Verilog, cycles and area, give --allow-inaccurate"
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def check_calibrated(model: FloatModel, has_samples: bool, allow_inaccurate: boo
     if not (has_samples or allow_inaccurate) and needs_calibration(model.output_tensors):
         raise InputError(
             "the model has floats, and only real data can show their ranges; give --calibrate DATA, with about 100 "
-            f"inputs that are prepared as in training. {_OPT_IN}"
+            f"inputs that are prepared as in training. {OPT_IN}"
         )
 
 
@@ -72,7 +72,7 @@ def quantize_model(
         if (flaw := why_degenerate(outputs, feeds)) and not allow_inaccurate:
             raise InputError(
                 f"the calibration data cannot show the ranges of real data, as {flaw}; give about 100 different, "
-                f"real inputs. {_OPT_IN}"
+                f"real inputs. {OPT_IN}"
             )
         feeds = without_wild_samples(feeds, outputs)
         calibrating, held_out = split_samples(feeds)
@@ -83,13 +83,17 @@ def quantize_model(
     judged = quantize_accurately(outputs, calibrating, held_out, open_now, say)
     noises = {port.name: judged.noises[tensor] for port, tensor in model.outputs.items()}
     verdict = Verdict(noises, basis, judged.sample_count, flaw)
+    check_verdict(verdict, judged, allow_inaccurate)
+    return QuantizedModel(model, judged, verdict, feeds if has_floats and not flaw else None)
+
+
+def check_verdict(verdict: Verdict, judged: Judged, allow_inaccurate: bool) -> None:
     if not (verdict.passes or allow_inaccurate):
         raise AccuracyError(
             f"{verdict.measurement()}, so nothing was written. {main_cause(list(judged.layers))}. Leave out any flag "
             "that narrows a type, calibrate on more data like the model's own, or leave that node to the host with "
             "--host. To build it anyway, give --allow-inaccurate; --layers then shows each layer's errors"
         )
-    return QuantizedModel(model, judged, verdict, feeds if has_floats and not flaw else None)
 
 
 def _in_port_types(model: FloatModel, feeds: Mapping[Tensor, np.ndarray]) -> dict[Tensor, np.ndarray]:

@@ -3,49 +3,32 @@
 from __future__ import annotations
 
 import itertools
-import math
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import onnx
+from onnx import helper, numpy_helper
 
 from nngen_like import operators as ops
-from nngen_like.core.boundary import Port, Shape
+from nngen_like.core.boundary import Arrangement, Port
 from nngen_like.core.dtypes import int32
 from nngen_like.core.errors import InputError
 from nngen_like.core.packing import Packing
 from nngen_like.onnx_import import FloatModel
 from nngen_like.onnx_import.partition.host_masks import BLIND
-from nngen_like.operators.elementwise import Elementwise
 from nngen_like.operators.first_axis import ragged_part
 from nngen_like.operators.graph import consumers, walk
-from nngen_like.operators.real_kernel_call import RealKernelCall
-from nngen_like.operators.rearranging import reshaped
-from nngen_like.operators.reduction import Reduction
 from nngen_like.operators.tensor import Tensor
 from nngen_like.runtime.host.conventions import CHECK
 from nngen_like.runtime.host.host_graph import HostGraph
 
 from .noise import noise_samples
+from .token_graph import NeedsPadding, TokenGraph
 
 _MASK_CODINGS = (1, 0), (0, 1), (0, -10000)  # what a model's input holds for a token, and for padding
-_MIXES = "it does not treat each token alone, and only attention may mix tokens"
-
-
-class _NeedsPadding(InputError):
-    """A refusal that stands only if the host cannot take `op`."""
-
-    def __init__(self, op: Tensor, message: str) -> None:
-        super().__init__(message)
-        self.op = op
-
-
-def _refusal(op: Tensor, reason: str) -> _NeedsPadding:
-    return _NeedsPadding(op, f"--ragged cannot build {op!r}: {reason}. Move it out of the model, or leave out --ragged")
 
 
 def import_ragged(load: Callable[[list[str]], FloatModel], capacity: int | None = None) -> FloatModel:
@@ -54,21 +37,27 @@ def import_ragged(load: Callable[[list[str]], FloatModel], capacity: int | None 
     The host also gets what needs the padded layout, such as position embeddings and pooling, if it lies at an end.
     """
     host: list[str] = []
-    model = load(host)
+    model, takes_positions = load(host), False
     while True:
         try:
-            return _rewritten(model, capacity)
-        except _NeedsPadding as refusal:
-            name, calls = _node_name(refusal.op, model), _count_calls(model)
-            if name is None or name in host:
+            return _rewritten(model, capacity, takes_positions)
+        except NeedsPadding as refusal:
+            name = _node_name(refusal.op, model)
+            if name is not None and name not in host and (smaller := _at_an_end(load, [*host, name], model)):
+                host, model = [*host, name], smaller
+            elif takes_positions:
                 raise
-            host.append(name)
-            try:
-                model = load(host)
-            except InputError:
-                raise refusal from None
-            if _count_calls(model) > calls:
-                raise
+            else:
+                takes_positions = True
+
+
+def _at_an_end(load: Callable[[list[str]], FloatModel], host: list[str], before: FloatModel) -> FloatModel | None:
+    """The model with those nodes on the host, unless the hardware would have to call it for the last."""
+    try:
+        model = load(host)
+    except InputError:
+        return None
+    return model if _count_calls(model) <= _count_calls(before) else None
 
 
 def _count_calls(model: FloatModel) -> int:
@@ -83,7 +72,7 @@ def _node_name(op: Tensor, model: FloatModel) -> str | None:
     return op.name or ports.get(op)
 
 
-def _rewritten(model: FloatModel, capacity: int | None) -> FloatModel:
+def _rewritten(model: FloatModel, capacity: int | None, takes_positions: bool) -> FloatModel:
     tensors = walk(model.output_tensors)
     mask_port, mask = _padding_mask(model, tensors)
     sequences, longest = mask.shape[0], mask.shape[-1]
@@ -93,9 +82,10 @@ def _rewritten(model: FloatModel, capacity: int | None) -> FloatModel:
             f"--max-tokens {capacity}: give from {longest}, which is one whole sequence, to {sequences * longest}, "
             f"which is {sequences} of them; or change --shape"
         )
-    graph = _RaggedGraph(mask, capacity)
+    graph = _RaggedGraph(mask, capacity, takes_positions)
     for tensor in tensors:
         graph.add(tensor)
+    model = _with_constant_inputs(model, graph.positional) if graph.positional else model
     for port, tensor in (*model.inputs.items(), *model.outputs.items()):
         if tensor is not mask:
             graph.check_port(port, tensor)
@@ -130,125 +120,74 @@ def _unshaped(tensor: Tensor) -> Tensor:
     return _unshaped(tensor.tensor) if type(tensor) is ops.reshape else tensor
 
 
-class _RaggedGraph:
-    """A padded tensor's first axes count the batch's tokens. Its twin has one axis in their place."""
+class _RaggedGraph(TokenGraph):
+    flag = "--ragged"
 
-    def __init__(self, mask: Tensor, capacity: int) -> None:
-        self.mask, self.capacity = mask, capacity
-        self.lengths = ops.placeholder(int32, mask.shape[:1], f"{mask.name}.lengths")
+    def __init__(self, mask: Tensor, capacity: int, takes_positions: bool) -> None:
+        super().__init__(mask.length, capacity)
+        self.mask, self.lengths = mask, ops.placeholder(int32, mask.shape[:1], f"{mask.name}.lengths")
         self.inputs: dict[Tensor, Tensor] = {mask: self.lengths}
-        self.twins: dict[Tensor, Tensor] = {}
+        self.positional: dict[Tensor, np.ndarray] | None = {} if takes_positions else None
 
     def add(self, tensor: Tensor) -> None:
         if _unshaped(tensor) is self.mask:
             return
-        if isinstance(tensor, ops.placeholder):
-            self.inputs[tensor] = ops.placeholder(tensor.dtype, self._shape(tensor), tensor.name)
-            self.twins[tensor] = ops.ragged(self.inputs[tensor], self.lengths, self.mask.shape[-1])
-        elif any(arg in self.twins or _unshaped(arg) is self.mask for arg in tensor.args):
-            self.twins[tensor] = self._rebuilt(tensor)
+        if not isinstance(tensor, ops.scaled_dot_product_attention) and self.mask in map(_unshaped, tensor.args):
+            raise self.refusal(tensor, f"its operand {self.mask!r} has no row for each token of the result")
+        super().add(tensor)
+
+    def of_input(self, tensor: Tensor) -> Tensor:
+        self.inputs[tensor] = ops.placeholder(tensor.dtype, self.shape_of(tensor), tensor.name)
+        return ops.ragged(self.inputs[tensor], self.lengths, self.mask.shape[-1])
+
+    def of_attention(self, op: ops.scaled_dot_product_attention) -> Tensor:
+        changes: dict[str, Any] = {name: self.by_head(op, getattr(op, name)) for name in "qkv"}
+        changes |= {"mask": None, "heads_first": False}
+        return type(op)(**op.arguments() | changes)
+
+    def by_position(self, op: Tensor, operand: Tensor) -> Tensor:
+        """It becomes an input, of which the host gives each token its own row, as for rotary angles."""
+        value = getattr(operand, "value", None)
+        if self.positional is None or value is None or op.shape[:2] != (self.lengths.length, self.mask.shape[-1]):
+            return super().by_position(op, operand)
+        aligned = value.reshape((1,) * (len(op.shape) - value.ndim) + value.shape)
+        spread = np.broadcast_to(aligned, (*op.shape[:2], *aligned.shape[2:]))
+        known = (each for each, other in self.positional.items() if np.array_equal(other, spread))
+        padded = next(known, None) or ops.placeholder(
+            operand.dtype, spread.shape, f"{operand.name}.{len(self.positional)}"
+        )
+        if padded not in self.positional:
+            self.positional[padded] = spread
+            self.add(padded)
+        return self.twins[padded]
 
     def check_port(self, port: Port, tensor: Tensor) -> None:
         """The host moves whole tokens, so they must come first in the model's own layout too."""
-        tokens = np.arange(tensor.length) // max(tensor.length // self.mask.length, 1)
+        tokens = np.arange(tensor.length) // max(tensor.length // self.tokens, 1)
         if tensor not in self.twins or (port.arrangement.apply(tokens).ravel() != tokens).any():
             raise InputError(
                 f"--ragged needs {port.name!r}, of the shape {port.shape}, to begin with the axes (batch, tokens); "
                 "transpose it outside the model, or leave out --ragged"
             )
 
-    def _first_axes(self, tensor: Tensor) -> tuple[int, Shape]:
-        """How many axes it takes to count the tokens, and the twin's axes in their place."""
-        for count, size in enumerate(itertools.accumulate(tensor.shape, operator.mul), 1):
-            if not size % self.mask.length:
-                more = size // self.mask.length
-                return count, (self.capacity, more) if more > 1 else (self.capacity,)
-        raise _refusal(tensor, f"it has no row for each of the batch's {self.mask.length} tokens")
 
-    def _shape(self, tensor: Tensor) -> Shape:
-        count, first = self._first_axes(tensor)
-        shape = (*first, *tensor.shape[count:])
-        return shape if len(shape) > 1 else (*shape, 1)
-
-    def _twin(self, op: Tensor, arg: Tensor) -> Tensor:
-        if arg not in self.twins:
-            raise _refusal(op, f"its operand {arg!r} belongs to places in the padded batch, and not to tokens")
-        return reshaped(self.twins[arg], self._shape(arg))
-
-    def _axis(self, op: Tensor, axis: int) -> int:
-        """In the twin of the operator's first operand."""
-        count, first = self._first_axes(op.args[0])
-        if axis < count:
-            raise _refusal(op, _MIXES)
-        return axis - count + len(first)
-
-    def _rebuilt(self, op: Tensor) -> Tensor:
-        if type(op) is ops.reshape:
-            source, shape = self._twin(op, op.tensor), self._shape(op)
-            return ops.reshape(source, shape, op.dtype, op.name) if op.name else reshaped(source, shape)
-        changes = self._changes(op)
-        twin = type(op)(**(op.arguments() | changes))
-        if twin.length * self.mask.length != op.length * self.capacity:
-            raise _refusal(op, _MIXES)
-        return reshaped(twin, self._shape(op))
-
-    def _changes(self, op: Tensor) -> dict[str, Any]:
-        """To the arguments of its constructor."""
-        if isinstance(op, RealKernelCall):  # the user's functions then see one long sequence, with the same other axes
-            count, first = self._first_axes(op)
-            if not len(first) <= count < len(op.shape):
-                raise _refusal(op, "a kernel needs the tokens on axes of their own, ahead of the last")
-        if isinstance(op, Elementwise):
-            axis = {"axis": -1} if isinstance(op, ops.softmax) else {}
-            if op.row_length:
-                self._axis(op, len(op.shape) - 1)
-            return axis | {name: self._broadcast(op, getattr(op, name)) for name in op.operand_names}
-        if isinstance(op, ops.scaled_dot_product_attention):
-            if op.bias is not None:
-                raise _refusal(op, "it has a bias on its scores, which depends on the tokens' positions")
-            operands = {name: self._by_head(op, getattr(op, name)) for name in "qkv"}
-            return operands | {"mask": None, "heads_first": False}
-        if isinstance(op, ops.concat):
-            return {"values": [self._twin(op, value) for value in op.values], "axis": self._axis(op, op.axis)}
-        source, (count, first) = self._twin(op, op.args[0]), self._first_axes(op.args[0])
-        if isinstance(op, ops.matmul) and self.twins.keys().isdisjoint(op.args[1:]) and len(op.filter.shape) <= 2:
-            self._axis(op, len(op.input.shape) - 1)
-            return {"a": source}
-        if isinstance(op, Reduction):
-            return {"input_tensor": source, "axis": [self._axis(op, axis) for axis in op.axes], "keep_dims": True}
-        if isinstance(op, ops.transpose) and op.axes[:count] == tuple(range(count)):
-            return {"a": source, "perm": (*range(len(first)), *(self._axis(op, axis) for axis in op.axes[count:]))}
-        if isinstance(op, ops.slice_) and op.spans[:count] == tuple(map(range, op.value.shape[:count])):
-            whole = (None,) * len(first)
-            return {"value": source} | {key: whole + getattr(op, key)[count:] for key in ("begins", "ends", "strides")}
-        raise _refusal(op, _MIXES)
-
-    def _by_head(self, op: ops.scaled_dot_product_attention, arg: Tensor) -> Tensor:
-        _, tokens, heads, size = op.in_own_order(*arg.shape)
-        if op.heads_first and 1 not in (tokens, heads):
-            raise _refusal(op, "its operands have their heads before their tokens")
-        return reshaped(self._twin(op, arg), (self.capacity, heads, size))
-
-    def _broadcast(self, op: Elementwise, operand: Any) -> Any:
-        if isinstance(operand, tuple):
-            return tuple(self._broadcast(op, each) for each in operand)
-        if not isinstance(operand, Tensor) or operand in op.tables:
-            return operand
-        count, _ = self._first_axes(op)
-        shape = (1,) * (len(op.shape) - len(operand.shape)) + operand.shape
-        if operand in self.twins and shape[:count] == op.shape[:count]:
-            return self._twin(op, operand)
-        if operand in self.twins or _unshaped(operand) is self.mask:
-            raise _refusal(op, f"its operand {operand!r} has no row for each token of the result")
-        if math.prod(shape[:count]) > 1:
-            raise _refusal(op, f"its operand {operand!r} depends on a token's position")
-        if len(operand.shape) <= len(self._shape(op)):
-            return operand
-        if type(operand) is not ops.variable:
-            return ops.reshape(operand, shape[count:])
-        constant = ops.variable(operand.dtype, shape[count:], operand.name)
-        constant.set_value(operand.value)
-        return constant
+def _with_constant_inputs(model: FloatModel, constants: Mapping[Tensor, np.ndarray]) -> FloatModel:
+    """The head gives each."""
+    head = model.ends.head or HostGraph(
+        helper.make_model(
+            helper.make_graph([], "host", [], []), ir_version=8, opset_imports=[helper.make_opsetid("", 17)]
+        ).SerializeToString()
+    )
+    proto, inputs = onnx.load_model_from_string(head.model), dict(model.inputs)
+    for tensor, value in constants.items():
+        name, shape = str(tensor.name), tensor.shape
+        proto.graph.node.append(
+            helper.make_node("Constant", [], [name], value=numpy_helper.from_array(value.astype(np.float32)))
+        )
+        proto.graph.output.append(helper.make_empty_tensor_value_info(name))
+        inputs[Port(name, shape, "float32", Arrangement(shape, tuple(range(len(shape))), shape))] = tensor
+    nodes = (*head.nodes, *(f"Constant {tensor.name!r}" for tensor in constants))
+    return replace(model, inputs=inputs, ends=replace(model.ends, head=HostGraph(proto.SerializeToString(), nodes)))
 
 
 def _with_mask_input(model: FloatModel, packing: Packing) -> Packing:
@@ -299,7 +238,7 @@ def _token_results(model: FloatModel, packing: Packing) -> tuple[str, ...]:
             if name != port.name and np.array_equal(a, b, equal_nan=True):
                 continue
             if name != port.name and not (name in by_token and np.array_equal(a[seen], b[seen], equal_nan=True)):
-                raise _NeedsPadding(
+                raise NeedsPadding(
                     tensor,
                     f"--ragged computes nothing at padded places, and the result {name!r} depends on them; "
                     "apply the mask where the model pools its tokens, or leave out --ragged",

@@ -20,6 +20,8 @@ from nngen_like.runtime.simulator.runs import testbench_files
 
 from .record import RECORD, built_files, record_of
 
+_MOST_BYTES_IN_A_BENCH = 1 << 24  # of a decoder; a test bench's script holds the parameters again, as text
+
 
 def check_destination(folder: Path) -> None:
     """It must be new, empty or a bundle."""
@@ -46,7 +48,8 @@ def write_bundle(
     expected = bundle.run_integer_model(inputs)
     calls = host_values(bundle.graph_outputs, dict(zip(bundle.graph_inputs, inputs, strict=True)))
     files = {**bundle_files(bundle), **driver_files(bundle), **bundle.vendor_files, **(report or {})}
-    files |= testbench_files(bundle.accelerator, bundle.parameters, inputs, expected, calls)
+    if not bundle.ends.cache or len(bundle.parameters) <= _MOST_BYTES_IN_A_BENCH:
+        files |= testbench_files(bundle.accelerator, bundle.parameters, inputs, expected, calls)
     files[RECORD] = record_of(files)
     try:
         renamed = _write(folder.resolve(), files, {path.resolve() for path in sources if path})

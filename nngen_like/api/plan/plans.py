@@ -95,8 +95,11 @@ class Plan:
         """The engine and its program, as the scheduler gives them."""
         return schedule(self.outputs(), parse_config(self.config)).design
 
-    def for_lengths(self, lengths: Sequence[int]) -> Plan:
-        """The same design, with the cycles, products and traffic of a ragged batch of these lengths."""
+    def for_lengths(self, lengths: Sequence[int], known: Sequence[int] | None = None) -> Plan:
+        """The same design, with the cycles, products and traffic of a ragged batch of these lengths.
+
+        For a decoder, `known` has the tokens that each sequence then has in the cache. By default it is full.
+        """
         outputs = self.outputs()
         if (ragged := ragged_part(walk(outputs))) is None:
             raise InputError("the plan's graph has no ng.ragged tensor, so no lengths change its cycles")
@@ -104,7 +107,10 @@ class Plan:
         if given.ndim != 1 or len(given) > port.length:
             raise InputError(f"the plan takes a list of up to {port.length} lengths, not {lengths!r}")
         (checked,) = ragged.source.checked_lengths(fed_value(port, np.pad(given, (0, port.length - len(given)))))
-        scheduled = schedule(outputs, parse_config(self.config), checked.tolist())
+        if known is not None and (len(known) != len(given) or np.any(np.asarray(known) < given)):
+            raise InputError(f"`known` counts the tokens of `lengths` too, so give at least {lengths!r}, not {known!r}")
+        in_cache = known and [*known, *[0] * (port.length - len(known))]
+        scheduled = schedule(outputs, parse_config(self.config), checked.tolist(), known=in_cache)
         return replace(self, layers=scheduled.jobs, timeline=scheduled.timeline)
 
     def to_verilog(self, name: str, filename: str | PathLike[str] | None = None) -> str:

@@ -22,7 +22,6 @@ from nngen_like.operators.first_axis import ragged_part
 from nngen_like.operators.graph import walk
 from nngen_like.operators.storage import Storage, placeholder
 from nngen_like.operators.tensor import Tensor
-from nngen_like.scheduler.ragged import fullest
 
 from .processes import FreshProcesses
 
@@ -68,7 +67,7 @@ def _simulated_cycles(plan: Plan, weights: Mapping[int, np.ndarray], simulator: 
             feeds[tensor] = weights.get(place, np.zeros(tensor.shape, np.int64))
     if part := ragged_part(walk(outputs)):  # the batch that the prediction is for
         source = part.source
-        feeds[source.lengths] = np.array(fullest(Lengths(source.lengths.length, source.longest, source.shape[0])))
+        feeds[source.lengths] = np.array(Lengths(source.lengths.length, source.longest, source.shape[0]).fullest)
     return simulate(outputs, feeds, config=plan.config, simulator=simulator).cycles
 
 

@@ -9,7 +9,7 @@ from nngen_like.hardware.area.families import Family
 from nngen_like.hardware.area.memories import ram
 from nngen_like.hardware.engine import Engine
 
-from .unit import NEST, RAGGED, STREAMS, Unit, free, on_port
+from .unit import AT_RUN_TIME, NEST, STREAMS, Unit, free, on_port
 
 OPEN_BURSTS = 8
 """In each direction, as in read_channel.v and write_channel.v."""
@@ -47,7 +47,7 @@ def read_unit(port: int) -> Unit:
     return Unit(
         name,
         f"Asks memory, through {bus}, for what its load unit needs, once the buffer has room.",
-        _BURSTS | RAGGED | NEST,
+        _BURSTS | AT_RUN_TIME | NEST,
         events={},
         outputs=(f"{bus}_ar*", f"{bus}_rready", *behind_map, *own, f"{name}_strays"),
         cells=cells,
@@ -59,7 +59,7 @@ def read_unit(port: int) -> Unit:
 WRITE = Unit(
     "write",
     "Writes the vector unit's results to memory.",
-    _BURSTS | RAGGED | NEST,
+    _BURSTS | AT_RUN_TIME | NEST,
     events={"written": "memory has answered it"},
     outputs=("maxi_aw*", "maxi_w*", "result_taken", "writes_idle", "writes_done", "write_strays"),
     cells=_write_cells,

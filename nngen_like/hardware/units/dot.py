@@ -14,7 +14,7 @@ from nngen_like.hardware.area.pipelines import pipeline
 from nngen_like.hardware.digits import DIGIT_BITS
 from nngen_like.hardware.engine import Array, Engine
 
-from .unit import NEST, RAGGED, READ_LATENCY, Unit, free, running, zeroed
+from .unit import AT_RUN_TIME, NEST, READ_LATENCY, Unit, free, running, zeroed
 
 PACKING_GAP = 16  # bits between two weights that share a multiplier
 TO_ARRAY = READ_LATENCY + 1  # the buffers, then the operand registers
@@ -162,7 +162,7 @@ DOT = Unit(
         "setting": free("choices and numbers in the product and requantiser formulas"),
         "to_length": zeroed("the run ends at the sequence's length"),
     }
-    | RAGGED
+    | AT_RUN_TIME
     | NEST,
     events={"multiplied": "its results are in the stage buffer"},
     outputs=("from_dot_*", "stage_claimed", "array_works"),

@@ -6,6 +6,7 @@ from dataclasses import replace
 from enum import IntEnum
 
 from nngen_like.core.bits import index_bits
+from nngen_like.core.block_codes import CODE_BITS
 from nngen_like.core.formula.stages import assign_stages
 from nngen_like.hardware.area.buffers import buffer_cells
 from nngen_like.hardware.area.cells import Cells, registers, total
@@ -14,7 +15,7 @@ from nngen_like.hardware.area.pipelines import pipeline
 from nngen_like.hardware.digits import DIGIT_BITS
 from nngen_like.hardware.engine import Array, Buffer, Engine
 
-from .unit import LOADER_NOTICE, NEST, RAGGED, READ_LATENCY, Unit, free, on_port, running, zeroed
+from .unit import AT_RUN_TIME, LOADER_NOTICE, NEST, READ_LATENCY, Unit, free, on_port, running, zeroed
 
 
 class Origin(IntEnum):
@@ -48,7 +49,7 @@ def _cells(family: Family, engine: Engine) -> Cells:
         if buffer.name == "weights" and engine.array:
             cells += _weight_packer(family, buffer, engine.array)
             carried = (each.lanes * each.digit.place for each in buffer.formats if each.digit)
-            cells += family.adder(sum(carried) * (DIGIT_BITS + 1))
+            cells += family.adder(sum(carried) * (DIGIT_BITS + 1)) + _block_scaler(family, buffer, engine)
     return cells + registers(2 * max(address_bits))
 
 
@@ -65,6 +66,13 @@ def _chain_cells(family: Family, engine: Engine) -> dict[str, Cells]:
     beside = family.delay(buffer.lanes * (buffer.element_bits + 1) + index_bits(buffer.capacity), chain_delay(engine))
     beside += (family.multiplexer(2, 1) + family.delay(1, READ_LATENCY)) * (chain.lanes * buffer.element_bits)
     return {"load chain": pipeline(family, chain.formula, buffer.element_bits).times(chain.lanes) + operands + beside}
+
+
+def _block_scaler(family: Family, buffer: Buffer, engine: Engine) -> Cells:
+    """A word of scales, and a short product in each lane."""
+    products = sum(each.lanes * each.dtype.width for each in buffer.formats if each.block)
+    scales = registers(engine.config.bus_bits) + family.multiplexer(2, engine.config.bus_bits)
+    return scales + family.adder(CODE_BITS * products) if products else Cells()
 
 
 def _weight_packer(family: Family, buffer: Buffer, array: Array) -> Cells:
@@ -97,9 +105,11 @@ LOAD = Unit(
         "chained": zeroed("the elements go through the chain"),
         "channel": free("that of a row's first lane, for the chain's operands"),
         "setting": free("choices and numbers in the chain's formula"),
+        "most": free("the largest that a scalar may be"),
+        "block_chunks": zeroed("chunks that share a scale; 0 where the weights have none"),
         "transposed": zeroed("each column is a filter, not each row"),
     }
-    | RAGGED
+    | AT_RUN_TIME
     | NEST,
     events={"loaded": "its elements are in their buffer"},
     outputs=("bus_taken", "scratchpad_taken", "scratchpad_claimed", "to_*"),
@@ -112,7 +122,7 @@ LOAD = Unit(
 def weights_from_memory(engine: Engine) -> Buffer:
     """The weight buffer, as a loader sees it that never reads the scratchpad."""
     buffer, bus_bits = engine.buffer("weights"), engine.config.bus_bits
-    formats = tuple(replace(f, lanes=min(f.lanes, max(bus_bits // f.dtype.stored_width, 1))) for f in buffer.formats)
+    formats = tuple(replace(f, lanes=min(f.lanes, max(bus_bits // f.stored_width, 1))) for f in buffer.formats)
     return replace(buffer, lanes=min(buffer.lanes, max((each.lanes for each in formats), default=1)), formats=formats)
 
 
@@ -125,7 +135,7 @@ def weight_load_unit(port: int) -> Unit:
         own = replace(engine.array, outputs=len(engine.weight_shares.get(port, ())), transposed_lanes=0)
         chunk, word = (lanes * buffer.element_bits for lanes in (buffer.lanes, own.inputs))
         walker = registers(bus_bits + chunk) + family.gates(_WALKER_GATES + 3 * buffer.lanes)
-        walker += family.multiplexer(len({*buffer.formats}), chunk)
+        walker += family.multiplexer(len({*buffer.formats}), chunk) + _block_scaler(family, buffer, engine)
         return {name: walker + _weight_packer(family, buffer, own) + family.multiplexer(2, word)}
 
     return replace(

@@ -8,7 +8,7 @@ from nngen_like.hardware.area.families import Family
 from nngen_like.hardware.area.memories import ram, ultra_ram
 from nngen_like.hardware.engine import Engine
 
-from .unit import NEST, RAGGED, STREAMS, Unit, zeroed
+from .unit import AT_RUN_TIME, NEST, STREAMS, Unit, zeroed
 
 SCRATCHPAD_LATENCY = 5  # from a step of the reader until its word heads the queue
 SCRATCHPAD_QUEUE = 16  # steps, as in scratchpad_reader.v
@@ -16,7 +16,7 @@ _FIELDS = {
     "base": zeroed("where a rolling buffer begins"),
     "wrap": zeroed("the address bits that it drops"),
     **STREAMS,
-    **RAGGED,
+    **AT_RUN_TIME,
     **NEST,
 }
 

@@ -46,16 +46,18 @@ NEST = {
     "count": zeroed("iterations of each loop, innermost first"),
     "jump": free("for each address and loop, what the address gains when that loop steps"),
 }
-RAGGED = {
-    "sequence": running("whose length a guard tests, and the commands behind it use"),
-    "needs": running("the guard holds if that length is greater"),
+AT_RUN_TIME = {
+    "tested": running("the scalar that a guard tests"),
+    "needs": running("the guard holds if that scalar is greater"),
+    "counted": running("the scalar that is a sequence's length"),
     "clipped": zeroed("the loop, from 1, that counts tokens and ends at that length"),
     "first_token": running("where that loop begins"),
 }
 STREAMS = {
     "stream": zeroed("which of the addresses it uses; tensors advance at their own rates, so each has one"),
     "address": running("bytes from the base"),
-    "token_bytes": zeroed("the first address moves on by this for each token before the sequence"),
+    "offset": running("the scalar that moves the address"),
+    "offset_bytes": zeroed("how far each unit of that scalar moves it"),
 }
 STEP = running("the job's number, from 1")
 
@@ -94,4 +96,4 @@ def on_port(name: str, port: int) -> str:
 
 def is_sequencers(name: str) -> bool:
     """Whether a field has done its work once the command starts."""
-    return name.startswith("wait_") or name in (*RAGGED, "to_length", "token_bytes")
+    return name.startswith("wait_") or name in (*AT_RUN_TIME, "to_length", "offset", "offset_bytes")

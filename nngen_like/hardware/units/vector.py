@@ -12,7 +12,7 @@ from nngen_like.hardware.area.pipelines import PipelineCells, pipeline
 from nngen_like.hardware.engine import NARROW_BITS, Engine, RowValues, VectorUnit
 from nngen_like.hardware.processor import REGISTER_BITS, alu
 
-from .unit import NEST, RAGGED, READ_LATENCY, STEP, Unit, free, running, zeroed
+from .unit import AT_RUN_TIME, NEST, READ_LATENCY, STEP, Unit, free, running, zeroed
 from .window import SLIDING, window_cells, window_latency
 
 OPERAND_LATENCY = READ_LATENCY + 2  # the splat multiplexer, then the operand registers
@@ -45,6 +45,8 @@ def _vector_cells(family: Family, engine: Engine) -> Cells:
     cells += family.delay(chain.bits_of("setting_"), OPERAND_LATENCY)
     cells += total(buffer_cells(family, engine.buffer(name)) for name in vector.side_buffers)
     cells += _row_values(family, vector, vector.rows, bits, chain.latency) if vector.rows else Cells()
+    if vector.rows and engine.sequencers["vector"].varies("row_resume"):
+        cells += ram(family, vector.rows.capacity, vector.rows.bits) + family.multiplexer(2, vector.rows.bits)
     return cells + _packer(family, engine, chain.latency)
 
 
@@ -157,6 +159,7 @@ VECTOR = Unit(
         "pass_number": zeroed("which of each row's values the pass finds, from 1; 0 gives results"),
         "idle_lanes": zeroed("a bit for each lane that lacks the pass's chain"),
         "row_combine": free("how it combines a row"),
+        "row_resume": zeroed("it combines each row with the value that an earlier command left"),
         "hands_over": zeroed("what it combines also goes to the input buffer"),
         "computes": zeroed("the processor takes the place of the chains"),
         "row_step": free("its first step for the first vector of a row"),
@@ -165,7 +168,7 @@ VECTOR = Unit(
         "to_length": zeroed("a row ends at the sequence's length"),
     }
     | SLIDING
-    | RAGGED
+    | AT_RUN_TIME
     | NEST,
     events={
         "started": "it has begun",

@@ -102,7 +102,7 @@ def _convert_node(node: Node, builder: Builder) -> None:
         raise Unsupported(f"only its first output is supported, not {node.outputs[1:]}")
     if left := node.attributes | (node.activation.attributes if node.activation else {}):
         raise Unsupported(f"the attribute {', '.join(left)} is not supported")
-    for name, view in zip(node.outputs, views, strict=False):
+    for name, view in (pair for pair in zip(node.outputs, views, strict=False) if pair[0]):
         expected = builder.graph.shapes[name]
         if view.shape != (expected or (1,)) and view.shape != expected:
             raise Unsupported(f"its result would have the shape {view.shape}, where ONNX infers {expected}")

@@ -9,14 +9,17 @@ from nngen_like.onnx_import.read.expand_contrib import CONTRIB_FORMULAS
 from nngen_like.onnx_import.read.expand_dynamic import DYNAMIC_FORMULAS
 from nngen_like.onnx_import.read.expand_ml import ML_FORMULAS
 from nngen_like.onnx_import.read.expand_qoperators import QOPERATORS
+from nngen_like.onnx_import.read.expand_rotary import DECODER_FORMULAS, ROTARY_FORMULAS
 from nngen_like.onnx_import.read.expansion import names_of
 from nngen_like.onnx_import.read.nodes import ATTENTION, NORM, PRODUCT, Node
 
 from . import attention, elementwise, linear, movement, norms, pooling, quantized_values, reductions, regions, resizing
 from .builder import Builder, View
+from .experts import convert_experts
 from .functions import FUNCTIONS
 from .host_call import HOST_CALL, convert_host_call
 from .quantized_weights import keeping_weights
+from .recurrence import MOST_STEPS, convert_recurrence
 
 Converter = Callable[[Node, Builder], View | list[View]]
 """Gives the node's first output, or a list of them all."""
@@ -64,6 +67,13 @@ _ROWS = (
     Converted(
         ["Softmax"], attention.convert_softmax, "any `axis`. At the end of the model, `build` leaves it to the host"
     ),
+    Converted(
+        ["LSTM", "GRU", "RNN"],
+        convert_recurrence,
+        f"any `direction` and `layout`; initial states; up to {MOST_STEPS:,} steps; the default activations, or in an "
+        "RNN Relu and Sigmoid; no `clip`, peepholes or shorter `sequence_lens`",
+    ),
+    Converted(["com.microsoft.MoE"], convert_experts, "any `k` and `activation_type`; no `fc3` or `use_sparse_mixer`"),
     Converted(["MaxPool"], pooling.convert_max_pool, f"{_WINDOW}; `ceil_mode`; no `Indices` output"),
     Converted(["AveragePool"], pooling.convert_average_pool, f"{_WINDOW}; `ceil_mode` and `count_include_pad`"),
     Converted(["GlobalAveragePool", "GlobalMaxPool"], reductions.convert_global_pool, "any number of axes"),
@@ -103,7 +113,9 @@ _ROWS = (
     Converted(["Reshape"], movement.convert_reshape, "a constant shape"),
     Converted(["QuantizeLinear"], quantized_values.convert_quantize, "integers of up to 16 bits; one constant scale"),
     Converted(
-        ["DequantizeLinear"], quantized_values.convert_dequantize, "likewise, or a scale for each filter; no blocks"
+        ["DequantizeLinear"],
+        quantized_values.convert_dequantize,
+        "likewise, or for weights a scale for each filter, or for each block of 4-bit ones",
     ),
     Converted(QOPERATORS, None, "as the float operator between DequantizeLinear and QuantizeLinear"),
     Converted(names_of(DYNAMIC_FORMULAS), None, "as float products that keep their integer weights"),
@@ -111,6 +123,10 @@ _ROWS = (
         names_of(CONTRIB_FORMULAS),
         None,
         "as standard operators; norms along the last axis, and attention with no cache",
+    ),
+    Converted(names_of(ROTARY_FORMULAS), None, "as standard operators; no `is_packed_batching` or `scale`"),
+    Converted(
+        names_of(DECODER_FORMULAS), None, "in a decoder, with `--context`; no `softcap`, bias or quantized cache"
     ),
     Converted(
         names_of(ML_FORMULAS), None, "as standard operators, with a `post_transform` of NONE, SOFTMAX or LOGISTIC"

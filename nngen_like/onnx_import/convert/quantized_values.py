@@ -59,12 +59,12 @@ class Coding:
         return Grid(float(self.scales.flat[0]), int(self.zero_points.flat[0]) + self.offset)
 
 
-def read_coding(graph: Graph, node: Node) -> Coding:
+def read_coding(graph: Graph, node: Node, takes_blocks: bool = False) -> Coding:
     kind = graph.types[node.output if node.op_type == "QuantizeLinear" else node.inputs[0]].name
     if not (parts := re.fullmatch(r"(u?)int(\d+)", kind)):
         raise Unsupported(f"the type {kind} cannot be kept, as the hardware computes on integers; {_BUILD_FLOAT}")
-    if node.attributes.get("block_size"):
-        raise Unsupported(f"quantization in blocks (block_size) cannot be kept; {_BUILD_FLOAT}")
+    if node.attributes.get("block_size") and not takes_blocks:
+        raise Unsupported(f"quantization in blocks (block_size) is kept only for weights; {_BUILD_FLOAT}")
     if not all(name in graph.constants for name in node.inputs[1:] if name):
         raise Unsupported(UNKEEPABLE["DynamicQuantizeLinear"])
     scales = graph.constants[node.inputs[1]].astype(np.float64)

@@ -7,11 +7,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from nngen_like.core.block_codes import BLOCK_SIZES, HIGHEST_CODE
 from nngen_like.core.dtypes import DType, int4, int8, int16
 from nngen_like.onnx_import.read.nodes import Graph, Node, Unsupported
 from nngen_like.operators import conv2d
 from nngen_like.operators.graph import walk
-from nngen_like.operators.prequantized import stepped_variable
+from nngen_like.operators.prequantized import blocked_variable, stepped_variable
 from nngen_like.operators.tensor import Tensor
 
 from .builder import Builder, View
@@ -35,19 +36,37 @@ def keeping_weights(convert: Converter) -> Converter:
         twin.inputs[side] = f"{name}.steps"
         graph.add_constant(twin.inputs[side], steps)
         filter_steps = np.abs(_filters(_layer_of(convert(twin, builder))))
+        del graph.constants[twin.inputs[side]]
         view, largest = convert(node, builder), filter_steps.max(1)
-        if np.any((filter_steps != 0) & (filter_steps != largest[:, None])):
+        layer, is_uneven = _layer_of(view), np.any((filter_steps != 0) & (filter_steps != largest[:, None]))
+        if is_uneven and layer.is_matmul and (blocked := _in_blocks(layer, filter_steps)):
+            layer.filter = blocked
+            return view
+        if is_uneven:
             raise Unsupported(
                 f"the scales of its weight {name!r} differ within an output channel, which cannot be kept; "
-                "quantize it per tensor or per output channel, or build the float model instead"
+                f"quantize it per tensor or per output channel, or to 4 bits in blocks of {BLOCK_SIZES[0]} or a higher "
+                "power of two along a MatMul's sums, or build the float model instead"
             )
-        layer = _layer_of(view)
         kept = stepped_variable(dtype, layer.filter.shape, layer.filter.name, largest)
         kept.set_value(_filters(layer))
         layer.filter = kept
         return view
 
     return converted
+
+
+def _in_blocks(layer: conv2d, steps: np.ndarray) -> blocked_variable | None:
+    """The layer's weights, if the `steps` are even within blocks that each use at most 16 codes."""
+    weights, length = _filters(layer), steps.shape[1]
+    for block in reversed(BLOCK_SIZES):
+        if np.array_equal(np.repeat(steps[:, ::block], block, 1)[:, :length], steps):
+            codes = np.pad(np.rint(weights / np.where(steps > 0, steps, 1)), ((0, 0), (0, -length % block))).reshape(
+                -1, block
+            )
+            fits = (np.maximum(codes.max(1), 0) - np.minimum(codes.min(1), 0)).max() <= HIGHEST_CODE
+            return blocked_variable(layer.filter.name, weights, steps[:, ::block], block) if fits else None
+    return None
 
 
 def is_quantized(graph: Graph, name: str) -> bool:
@@ -63,9 +82,12 @@ def _steps_of(graph: Graph, name: str) -> tuple[np.ndarray, DType] | None:
         return None
     shape = graph.shapes[name]
     if node.op_type == "DequantizeLinear":
-        coding = read_coding(graph, node)
+        coding, block = read_coding(graph, node, takes_blocks=True), node.attributes.get("block_size")
         axis, dtype = node.attributes.get("axis", 1) % max(len(shape), 1), coding.dtype
-        steps = np.broadcast_to(np.abs(coding.scales).reshape(-1, *(1,) * (len(shape) - 1 - axis)), shape)
+        if block:
+            steps = np.abs(coding.scales).take(np.arange(shape[axis]) // block, axis)
+        else:
+            steps = np.broadcast_to(np.abs(coding.scales).reshape(-1, *(1,) * (len(shape) - 1 - axis)), shape)
         # The array multiplies by plain integers, so a zero point that is off centre costs a wider type.
         bits = dtype.width + bool(np.any(coding.zero_points != (dtype.low + dtype.high + 1) // 2))
         return steps, next((each for each in (int4, int8, int16) if each.width >= bits), DType(bits))
@@ -77,6 +99,8 @@ def _steps_of(graph: Graph, name: str) -> tuple[np.ndarray, DType] | None:
 
 def _layer_of(view: View) -> conv2d:
     assert isinstance(view.source, Tensor)
+    if isinstance(view.source, conv2d):  # spares a deep model a walk for each layer
+        return view.source
     return [tensor for tensor in walk([view.source]) if isinstance(tensor, conv2d)][-1]
 
 

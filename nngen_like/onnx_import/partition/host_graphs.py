@@ -15,7 +15,7 @@ from nngen_like.runtime.host import HostGraph
 from nngen_like.runtime.host.evaluator import reference_evaluator
 from nngen_like.runtime.host.runner import Runner
 
-_MATRIX_PRODUCT = re.compile("Conv|Gemm|MatMul|Einsum|LSTM|GRU|RNN|Attention")
+_MATRIX_PRODUCT = re.compile("Conv|Gemm|MatMul|Einsum|LSTM|GRU|RNN|Attention|MoE")
 _ADDED = ("Cast 'attention mask'",)  # what a head comes to that has none of the file's nodes
 
 

@@ -29,4 +29,6 @@ def _is_identity(graph: Graph, node: Node) -> bool:
             after.char in "efd" or before == after or (before.kind in "iub" and after.str[1:] in ("i4", "i8"))
         )
         return node.has_only("to", "saturate", "round_mode") and is_wide_enough
+    if node.op_type == "Concat":
+        return len(node.inputs) == 1
     return node.op_type == "Identity" and node.has_only()

@@ -25,7 +25,7 @@ _READS_ONLY_SHAPE = ("Shape", "Size")
 _POOLS = ("MaxPool", "AveragePool", "LpPool")
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 _INFERRED_AS = {"LessOrEqual": "Less", "GreaterOrEqual": "Greater"}  # before opset 16, these have no inference
-_SHAPED_AS_OPERAND = ("GroupNormalization",)  # onnx infers nothing for it
+_SHAPED_AS_OPERAND = ("GroupNormalization", "com.microsoft.MoE")  # onnx infers nothing for them
 _MAY_BE_EMPTY = ("Slice", "Split", "Gather")
 _LARGEST_SHAPE_OPERAND = 64  # elements; shape inference needs the values of axes and sizes, not of weights
 

@@ -7,7 +7,7 @@ from onnx import TensorProto
 
 from .expansion import Expansion, Results
 
-_SWAP = [0, 2, 1, 3]
+SWAP = [0, 2, 1, 3]
 _NO_CACHE = "export the model with no cache"
 
 
@@ -22,8 +22,8 @@ def projected_attention(f: Expansion, weights: str, mask: str, bias: str) -> Res
     joint, heads = f.plus(f.of("MatMul", f.inputs[0], weights), 2), _take_heads(f)
     sizes = f.attributes.pop("qkv_hidden_sizes", None)
     ends = np.cumsum([0, *sizes])[:, None] if sizes else _thirds(f, weights)
-    q, k, v = (_heads_first(f, f.of("Slice", joint, ends[i], ends[i + 1], [2]), heads) for i in range(3))
-    return {0: _attend(f, q, k, v, mask, bias)}
+    q, k, v = (heads_first(f, f.of("Slice", joint, ends[i], ends[i + 1], [2]), heads) for i in range(3))
+    return {0: attend(f, q, k, v, mask, bias)}
 
 
 def multi_head_attention(f: Expansion) -> Results:
@@ -37,13 +37,13 @@ def multi_head_attention(f: Expansion) -> Results:
 
     def split(index: int) -> str:
         x = f.inputs[index]
-        return _heads_first(f, f.of("Add", x, f.of("Slice", joint_bias, *ends[index:][:2])) if joint_bias else x, heads)
+        return heads_first(f, f.of("Add", x, f.of("Slice", joint_bias, *ends[index:][:2])) if joint_bias else x, heads)
 
     def key_or_value(index: int) -> str:
         """One that has its heads already has its bias too."""
         return f.by_rank(f.inputs[index], 3, lambda: split(index), lambda: f.inputs[index])
 
-    return {0: _attend(f, split(0), key_or_value(1), key_or_value(2), mask, bias)}
+    return {0: attend(f, split(0), key_or_value(1), key_or_value(2), mask, bias)}
 
 
 def _take_heads(f: Expansion) -> int:
@@ -59,11 +59,11 @@ def _thirds(f: Expansion, weights: str) -> list[str]:
     return [f.of("Mul", third, [count]) for count in range(4)]
 
 
-def _heads_first(f: Expansion, x: str, heads: int) -> str:
-    return f.of("Transpose", f.of("Reshape", x, [0, 0, heads, -1]), perm=_SWAP)
+def heads_first(f: Expansion, x: str, heads: int) -> str:
+    return f.of("Transpose", f.of("Reshape", x, [0, 0, heads, -1]), perm=SWAP)
 
 
-def _attend(f: Expansion, q: str, k: str, v: str, mask: str, bias: str) -> str:
+def attend(f: Expansion, q: str, k: str, v: str, mask: str, bias: str) -> str:
     scale = f.attributes.pop("scale", 0) or f.of("Pow", f.of("CastLike", f.size(q, 3), q), -0.5)
     scores = f.of("Mul", f.of("MatMul", q, f.of("Transpose", k, perm=[0, 1, 3, 2])), scale)
     if bias:
@@ -72,13 +72,13 @@ def _attend(f: Expansion, q: str, k: str, v: str, mask: str, bias: str) -> str:
     if mask:
         scores = f.of("Add", scores, f.of("Where", _seen_keys(f, mask, q, k), 0, hidden))
     if f.attributes.pop("unidirectional", 0):
-        is_later = f.of("Greater", _places(f, k), f.of("Reshape", _places(f, q), [-1, 1]))
+        is_later = f.of("Greater", places_of(f, k), f.of("Reshape", places_of(f, q), [-1, 1]))
         scores = f.of("Add", scores, f.of("Where", is_later, -np.inf, 0))
     result = f.of("MatMul", f.of("Softmax", scores, axis=-1), v)
-    return f.of("Reshape", f.of("Transpose", result, perm=_SWAP), [0, 0, -1])
+    return f.of("Reshape", f.of("Transpose", result, perm=SWAP), [0, 0, -1])
 
 
-def _places(f: Expansion, x: str) -> str:
+def places_of(f: Expansion, x: str) -> str:
     return f.of("Range", np.int64(0), f.of("Squeeze", f.size(x, 2)), np.int64(1))
 
 
@@ -87,7 +87,7 @@ def _seen_keys(f: Expansion, mask: str, q: str, k: str) -> str:
 
     def from_lengths() -> str:
         lengths = f.of("Reshape", mask, f.of("Concat", f.size(q, 0), [1, 1, 1], axis=0))
-        return f.of("Less", _places(f, k), f.of("Cast", lengths, to=TensorProto.INT64))
+        return f.of("Less", places_of(f, k), f.of("Cast", lengths, to=TensorProto.INT64))
 
     def from_flags() -> str:
         return f.of("Greater", f.of("Reshape", mask, f.of("Concat", [0, 1, -1], f.size(k, 2), axis=0)), np.int32(0))

@@ -63,6 +63,26 @@ def _attention(f: Expansion) -> Results:
     return projected_attention(f, _reals(f, weights, weight_scale, weight_zero, -1), mask, "")
 
 
+def _four_bit_product(f: Expansion) -> Results:
+    """Each byte holds two codes, the earlier in its lower half."""
+    x, packed, scales, zero_points, groups = f.inputs[:5]
+    terms, filters, block, bits = (f.attributes.pop(name, 4) for name in ("K", "N", "block_size", "bits"))
+    f.attributes.pop("accuracy_level", None)  # it only allows ONNX Runtime to be less exact
+    if bits != 4 or groups or f.attributes.pop("weight_prepacked", 0):
+        raise f.refusal("any other form than 4 bits in their own order", "quantize it so, or build the float model")
+
+    def codes(pairs: str, count: int) -> str:
+        pairs = f.of("Reshape", pairs, [filters, -1, 1])
+        halves = f.of("BitwiseAnd", pairs, np.uint8(15)), f.of("BitShift", pairs, np.uint8(4), direction="RIGHT")
+        return f.of("Slice", f.of("Reshape", f.of("Concat", *halves, axis=2), [filters, -1]), [0], [count], [1])
+
+    blocks = -(-terms // block)
+    zeros = codes(zero_points, blocks) if zero_points else np.full((filters, blocks), 8, np.uint8)
+    steps = f.of("Reshape", scales, [filters, blocks])
+    weights = f.of("DequantizeLinear", codes(packed, terms), steps, zeros, axis=1, block_size=block)
+    return {0: f.plus(f.of("MatMul", x, f.of("Transpose", weights, perm=[1, 0])), 5)}
+
+
 DYNAMIC_FORMULAS: Formulas = {
     ("", "DynamicQuantizeLinear"): _pass_on,
     ("", "MatMulInteger"): _integer_product,
@@ -70,4 +90,5 @@ DYNAMIC_FORMULAS: Formulas = {
     (CONTRIB, "MatMulIntegerToFloat"): _float_product,
     (CONTRIB, "DynamicQuantizeMatMul"): _dynamic_product,
     (CONTRIB, "QAttention"): _attention,
+    (CONTRIB, "MatMulNBits"): _four_bit_product,
 }

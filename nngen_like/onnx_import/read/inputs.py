@@ -20,7 +20,8 @@ def model_inputs(model: onnx.ModelProto) -> dict[str, tuple[Shape, np.dtype]]:
     """The shape and type of each input. A dynamic first axis is 1, as is any other axis of the same name."""
     values = _inputs(model)
     batches = {dim.dim_param for value in values for dim in _dims(value)[:1]} - {"", "?"}
-    return {value.name: (_shape(value, batches), _type(value)) for value in values}
+    all_axes = [axis for value in values for axis in _declared(value)]
+    return {value.name: (_shape(value, batches, all_axes), _type(value)) for value in values}
 
 
 def fix_shapes(model: onnx.ModelProto, settings: Sequence[str]) -> None:
@@ -101,7 +102,7 @@ def _declared(value: onnx.ValueInfoProto) -> list[int | str]:
     return [dim.dim_value if dim.dim_value > 0 else dim.dim_param or "?" for dim in _dims(value)]
 
 
-def _shape(value: onnx.ValueInfoProto, batches: set[str]) -> Shape:
+def _shape(value: onnx.ValueInfoProto, batches: set[str], all_axes: list[int | str]) -> Shape:
     if not value.type.tensor_type.HasField("shape"):
         raise InputError(f"the input {value.name!r} has no shape; give it one with --shape {value.name}=1,3,224,224")
     declared = _declared(value)
@@ -109,9 +110,10 @@ def _shape(value: onnx.ValueInfoProto, batches: set[str]) -> Shape:
     shape = tuple(size for size in sizes if isinstance(size, int))
     if len(shape) < len(sizes):
         example = ",".join(str(size) if isinstance(size, int) else "SIZE" for size in sizes)
+        for_decoder = ", or for a decoder give --context N" * any("past" in str(size) for size in all_axes)
         raise InputError(
             f"the input {value.name!r} has the shape {declared}, and hardware needs a fixed size on every axis; "
-            f"choose them with --shape {value.name}={example}"
+            f"choose them with --shape {value.name}={example}{for_decoder}"
         )
     check_size(f"the input {value.name!r}", shape, MOST_VALUE_ELEMENTS)
     return shape

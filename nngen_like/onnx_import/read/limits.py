@@ -9,8 +9,9 @@ from nngen_like.core.errors import InputError
 
 from .nodes import Graph
 
-MOST_FILE_BYTES = 1 << 30
-MOST_WEIGHT_ELEMENTS = 1 << 27
+MOST_FILE_BYTES, MOST_BYTES_COPIED = 1 << 34, 1 << 30
+MOST_PROTO_BYTES = 1 << 31  # protobuf's own limit, for the .onnx file itself
+MOST_WEIGHT_ELEMENTS = 1 << 29
 MOST_VALUE_ELEMENTS = 1 << 25
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from nngen_like.core.errors import InputError
 
 from .inputs import model_inputs
 from .limits import MOST_WEIGHT_ELEMENTS, check_size
+from .mapped import to_array
 from .nodes import Graph, Node, Nodes
 from .upgrade import captured, opsets_of
 
@@ -31,7 +32,7 @@ def read_body(body: onnx.GraphProto, graph: Graph) -> list[Node]:
     for tensor in body.initializer:
         check_size(f"the weight {tensor.name!r}", tuple(tensor.dims), MOST_WEIGHT_ELEMENTS)
         try:
-            graph.add_constant(tensor.name, numpy_helper.to_array(tensor))
+            graph.add_constant(tensor.name, to_array(tensor))
         except (ValueError, TypeError, KeyError, OSError, onnx.checker.ValidationError) as error:
             raise InputError(f"the weight {tensor.name!r} is damaged ({error}); export the model again") from None
     return [read_node(proto) for proto in body.node]

@@ -12,6 +12,7 @@ from nngen_like.runtime.host.evaluator import reference_evaluator
 
 from .branches import take_branches
 from .kernel_nodes import has_claimed_nodes, meanings
+from .mapped import is_mapped, to_array
 from .upgrade import upgraded
 
 
@@ -23,11 +24,20 @@ def reference_graph(file: onnx.ModelProto, names: Iterable[str], branches: Mappi
     outputs = dict.fromkeys([*(value.name for value in graph.output), *filter(given.__contains__, names)])
     del graph.output[:]
     graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
-    return HostGraph(model.SerializeToString(), meanings=meanings())
+    mapped = [tensor for tensor in graph.initializer if is_mapped(tensor)]
+    weights, listed = {tensor.name: to_array(tensor) for tensor in mapped}, {value.name for value in graph.input}
+    for tensor in mapped:
+        graph.input.extend(
+            [helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)] * (tensor.name not in listed)
+        )
+        graph.initializer.remove(tensor)
+    return HostGraph(model.SerializeToString(), meanings=meanings(), weights=weights)
 
 
 def without_user_code(file: onnx.ModelProto, model: onnx.ModelProto, branches: Mapping[str, bool]) -> HostGraph | None:
-    """The float model for a bundle, if it can run with no plugin. `model` is the file, upgraded."""
+    """The float model for a bundle, if it can run with no plugin, and fits a file. `model` is the file, upgraded."""
+    if any(map(is_mapped, model.graph.initializer)):
+        return None
     if has_claimed_nodes(model):
         try:
             reference_evaluator(model := upgraded(file, with_kernels=False))

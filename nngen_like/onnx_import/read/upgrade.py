@@ -15,7 +15,8 @@ from .expand_contrib import CONTRIB_FORMULAS
 from .expand_dynamic import DYNAMIC_FORMULAS
 from .expand_ml import ML_FORMULAS, add_label_outputs
 from .expand_qoperators import QOPERATOR_FORMULAS, contrib_roundings
-from .expansion import expand, graphs_in, set_nodes
+from .expand_rotary import ROTARY_FORMULAS
+from .expansion import Formulas, expand, graphs_in, nodes_in, set_nodes
 from .kernel_nodes import claim_nodes
 from .nodes import label
 from .old_opsets import OLDEST_OPSET, ONNX_ERRORS, with_modern_opset
@@ -23,7 +24,7 @@ from .old_opsets import OLDEST_OPSET, ONNX_ERRORS, with_modern_opset
 _OPSET_OF_INT4_AND_INT16 = 21
 
 
-def upgraded(original: onnx.ModelProto, *, with_kernels: bool = True) -> onnx.ModelProto:
+def upgraded(original: onnx.ModelProto, *, with_kernels: bool = True, more: Formulas | None = None) -> onnx.ModelProto:
     """A copy with no local functions, a modern opset, and its nodes in an order that can run."""
     model = onnx.ModelProto()
     model.CopyFrom(original)
@@ -47,12 +48,13 @@ def upgraded(original: onnx.ModelProto, *, with_kernels: bool = True) -> onnx.Mo
     name_apart(model.graph)
     _forget_shapes(model.graph)
     expand(model, QOPERATOR_FORMULAS)
-    least = _OPSET_OF_INT4_AND_INT16 if contrib_roundings(model.graph) else OLDEST_OPSET
+    has_blocks = any(node.op_type == "MatMulNBits" for node in nodes_in(model.graph))
+    least = _OPSET_OF_INT4_AND_INT16 if has_blocks or contrib_roundings(model.graph) else OLDEST_OPSET
     model = with_modern_opset(model, version, least)
     for node in contrib_roundings(model.graph):
         node.domain = ""
     add_label_outputs(model.graph)
-    expand(model, {**CONTRIB_FORMULAS, **DYNAMIC_FORMULAS, **ML_FORMULAS})
+    expand(model, {**CONTRIB_FORMULAS, **DYNAMIC_FORMULAS, **ML_FORMULAS, **ROTARY_FORMULAS, **(more or {})})
     _forget_shapes(model.graph)
     return model
 

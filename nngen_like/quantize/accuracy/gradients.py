@@ -147,6 +147,12 @@ def _attention(op: ops.scaled_dot_product_attention, values: Values, gradient: n
     return ((x, totals[each]) for x, each in numbers.items())
 
 
+def _taken_rows(op: ops.take_rows, values: Values, gradient: np.ndarray) -> Pulled:
+    totals = np.zeros(values[op.table].shape, np.float32)
+    np.add.at(totals, op.within_range(values[op.indices]), gradient)
+    yield op.table, totals
+
+
 def _regrid(op: regrid, values: Values, gradient: np.ndarray) -> Pulled:
     yield op.features, gradient * (op.after.scale / op.before.scale)
 
@@ -176,6 +182,7 @@ _PULLS: dict[Any, Callable[[Any, Values, np.ndarray], Pulled]] = {
     ops.softmax: _softmax,
     Normalization: _norm,
     ops.scaled_dot_product_attention: _attention,
+    ops.take_rows: _taken_rows,
     regrid: _regrid,
     Operator: _by_nudging,
 }

@@ -11,7 +11,7 @@ from nngen_like.operators.tensor import Tensor
 
 
 def masks_and_lengths(outputs: Sequence[Tensor]) -> set[Tensor]:
-    """The lengths, and the stored tensors that are only ever a mask, with their rearrangements on the way there."""
+    """The lengths, the inputs that are indices, and the stored masks with their rearrangements on the way."""
     tensors = walk(outputs)
     readers, found = consumers(tensors), set[Tensor]()
     for tensor in reversed(tensors):
@@ -22,5 +22,7 @@ def masks_and_lengths(outputs: Sequence[Tensor]) -> set[Tensor]:
 
 
 def _only_masks(tensor: Tensor, op: Tensor) -> bool:
+    if isinstance(op, ops.take_rows):
+        return op.indices is tensor and isinstance(tensor, ops.placeholder)
     takes_mask = isinstance(op, ops.softmax | ops.scaled_dot_product_attention)
     return takes_mask and getattr(op, "mask", None) is tensor and op.args.count(tensor) == 1

@@ -44,16 +44,16 @@ def adopt(outputs: Sequence[Tensor], quantized: Quantized, input_factors: Mappin
             part.serial = tensor.serial - 1 + (index + 1) / (len(parts[tensor]) + 1)
         for node in (*parts[tensor], twin):
             _repoint(node, users)
-        _take_over(tensor, twin, parts[tensor])
+        _take_over(tensor, twin, [part for part in parts[tensor] if isinstance(part, LaneOperator)])
 
 
-def _parts(twin: Tensor, twins: set[Tensor]) -> list[LaneOperator]:
+def _parts(twin: Tensor, twins: set[Tensor]) -> list[Operator]:
     """The operators that were made for this twin alone, operands first."""
-    found: set[LaneOperator] = set()
+    found: set[Operator] = set()
     stack = list(twin.args)
     while stack:
         tensor = stack.pop()
-        if isinstance(tensor, LaneOperator) and tensor not in twins and tensor not in found:
+        if isinstance(tensor, Operator) and tensor not in twins and tensor not in found:
             found.add(tensor)
             stack.extend(tensor.args)
     return sorted(found, key=lambda tensor: tensor.serial)

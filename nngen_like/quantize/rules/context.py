@@ -69,6 +69,8 @@ class Context:
     """And lengths."""
     stores: Stores
     integer: dict[Tensor, Tensor] = field(default_factory=dict)
+    unrolled: dict[Tensor, Any] = field(default_factory=dict)
+    """The steps of each recurrent layer, by its weights."""
 
 
 def rebuilt(op: Tensor, **changes: Any) -> Tensor:

@@ -11,8 +11,8 @@ import numpy as np
 
 from nngen_like.core.dtypes import DType, int32, int64
 from nngen_like.core.grid import Grid
-from nngen_like.operators import conv2d, leaky_relu_base, matmul, relu, scaled_add
-from nngen_like.operators.prequantized import stepped_variable
+from nngen_like.operators import conv2d, leaky_relu_base, matmul, relu, scaled_add, variable
+from nngen_like.operators.prequantized import blocked_variable, stepped_variable
 from nngen_like.operators.tables import Tabulated
 from nngen_like.operators.tensor import Tensor
 from nngen_like.quantize.float_model import fixed_value
@@ -105,6 +105,8 @@ def quantize_linear(op: conv2d, context: Context) -> Tensor:
         "bias": store("bias", bias_type, bias[biases], op.bias, bias_factors[biases]),
         "scale": store("scale", layer.scale_type, multipliers[scales], op.scale, scale_factors[scales]),
     }
+    if isinstance(op.filter, variable) and not context.stores.keeps_layout:
+        changes[filter_name].block = op.filter.block
     if op.input not in context.symmetric and any(op.window.before + op.window.after):
         changes["pad_value"] = store("pad_value", op.input.dtype, source.zero_point, None)
     return finished_layer(op, context, changes, steps.out_shift, steps.sum_shift if layer.shifts_sum else None)
@@ -210,6 +212,8 @@ def _whole_weights(op: conv2d, context: Context, layer: _Layer, steps: _Steps) -
         # Where a large bias has made the step much coarser, the same integers would be too loud.
         is_near = steps.of_weights - layer.kept_steps <= steps.of_weights / steps.multipliers
         divisors = np.where(is_near & (layer.kept_steps > 0), layer.kept_steps, steps.of_weights)
+        if isinstance(op.filter, blocked_variable):
+            return _with_whole_scales(op.filter, layer.kept_steps / divisors)
         return np.rint(layer.weights / divisors[:, None])
     # The weights are rounded to the step that the multiplier really gives, so its own rounding costs nothing.
     exact, limit = layer.weights / steps.of_weights[:, None], used_part(op.filter.dtype).high
@@ -217,6 +221,13 @@ def _whole_weights(op: conv2d, context: Context, layer: _Layer, steps: _Steps) -
     return rounded_together(
         op, exact, limit, context.moments[op], scales.max() / scales, _corrects_mean(op, context, layer)
     )
+
+
+def _with_whole_scales(weights: blocked_variable, gains: np.ndarray) -> np.ndarray:
+    """`gains` is each row's step in that of the layer."""
+    gains = np.divide(gains, weights.steps, np.zeros(len(gains)), where=weights.steps > 0)
+    scales = np.rint(weights.block_steps * gains[:, None])
+    return weights.codes * np.repeat(scales, weights.block or 1, 1)[:, : weights.shape[1]]
 
 
 def _corrects_mean(op: conv2d, context: Context, layer: _Layer) -> bool:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from nngen_like.core.block_codes import HIGHEST_CODE
 from nngen_like.operators import conv2d
 from nngen_like.quantize.calibration.moments import WindowMoments
 
 _LEAST_DAMPING = 0.005
 _NARROW_STEPS = 127  # with fewer on each side of zero, finer steps are worth clipping the largest weights for
-_SHRINKAGES = np.linspace(1, 0.5, 11)
+_SHRINKAGES, _BLOCK_SHRINKAGES = np.linspace(1, 0.5, 11), (1, 0.93, 0.86, 0.8)
 
 
 def finest_steps(weights: np.ndarray, limit: int) -> np.ndarray:
@@ -20,6 +21,25 @@ def finest_steps(weights: np.ndarray, limit: int) -> np.ndarray:
     relative = np.divide(weights, holding[:, None], out=np.zeros_like(weights), where=holding[:, None] > 0)
     errors = [np.square(np.clip(np.rint(relative / s), -limit, limit) * s - relative).sum(1) for s in _SHRINKAGES]
     return holding * _SHRINKAGES[np.argmin(errors, 0)]
+
+
+def block_levels(weights: np.ndarray, limit: int, block: int) -> list[np.ndarray]:
+    """For each weight: its block's whole scale, and the lowest and the highest code less the zero point."""
+    count, length = weights.shape
+    blocks = np.pad(weights.astype(np.float32), ((0, 0), (0, -length % block))).reshape(-1, block)
+    low, high = np.minimum(blocks.min(1, keepdims=True), 0), np.maximum(blocks.max(1, keepdims=True), 0)
+    best, least = np.zeros((3, *low.shape), np.int16), np.full(low.shape, np.inf, np.float32)
+    for shrinkage in _BLOCK_SHRINKAGES:
+        scales = np.maximum(np.ceil((high - low) * np.float32(shrinkage / HIGHEST_CODE)), 1)
+        zeros, reach = np.clip(np.rint(HIGHEST_CODE / 2 - (low + high) / 2 / scales), 0, HIGHEST_CODE), limit // scales
+        lowest, highest = np.maximum(-zeros, -reach), np.minimum(HIGHEST_CODE - zeros, reach)
+        misses = np.clip(np.rint(blocks / scales), lowest, highest) * scales - blocks
+        errors = np.einsum("ij,ij->i", misses, misses)[:, None]
+        best, least = (
+            np.where(errors < least, np.array([scales, lowest, highest], np.int16), best),
+            np.minimum(errors, least),
+        )
+    return [np.repeat(each, block, 1).reshape(count, -1)[:, :length] for each in best]
 
 
 def rounded_together(
@@ -42,12 +62,20 @@ def rounded_together(
     upper = np.linalg.cholesky(products[..., ::-1, ::-1])[..., ::-1, ::-1]
     shares = np.ascontiguousarray((upper / np.diagonal(upper, 0, -2, -1)[..., None, :]).swapaxes(-1, -2), np.float32)
 
-    exact = moments.blocked(weights.reshape(op.groups, -1, taps, channels)).transpose(0, 2, 3, 1)
-    exact = np.take_along_axis(exact, order, -2)  # (groups, blocks, width, filters)
+    def in_turn(values: np.ndarray) -> np.ndarray:
+        """As (groups, blocks, width, filters)."""
+        blocks = moments.blocked(values.reshape(op.groups, -1, taps, channels)).transpose(0, 2, 3, 1)
+        return np.take_along_axis(blocks, order, -2)
+
+    exact, block = in_turn(weights), getattr(op.filter, "block", None)
+    levels = [in_turn(each) for each in block_levels(weights, limit, block)] if block else []
     whole, errors = np.empty(exact.shape), np.zeros(exact.shape, np.float32)
     for turn in range(moments.width):
         owed = (shares[..., turn : turn + 1, :turn] @ errors[..., :turn, :])[..., 0, :]
-        whole[..., turn, :] = np.clip(np.rint(exact[..., turn, :] + owed), -limit, limit)
+        steps, lowest, highest = (each[..., turn, :] for each in levels) if levels else (1, -limit, limit)
+        whole[..., turn, :] = (
+            np.clip(np.rint((exact[..., turn, :] + owed) / np.maximum(steps, 1)), lowest, highest) * steps
+        )
         errors[..., turn, :] = exact[..., turn, :] - whole[..., turn, :]
     whole = np.take_along_axis(whole, np.argsort(order, -2), -2)
     return moments.unblocked(whole.transpose(0, 3, 1, 2)).reshape(weights.shape)

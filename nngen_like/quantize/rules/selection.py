@@ -12,6 +12,7 @@ from nngen_like.core.dtypes import int32, uint1
 from nngen_like.core.grid import Grid
 from nngen_like.operators.comparison import Comparison
 from nngen_like.operators.elementwise import Unary
+from nngen_like.operators.indexed import struck_out
 from nngen_like.operators.reduction import Position
 from nngen_like.operators.tensor import Tensor
 from nngen_like.quantize.float_model import fixed_value
@@ -98,6 +99,18 @@ def quantize_sign(op: Unary, context: Context) -> Tensor:
 
 def quantize_position(op: Position, context: Context) -> Tensor:
     return rebuilt(op, input_tensor=context.integer[op.source])
+
+
+def quantize_taken_rows(op: ops.take_rows, context: Context) -> Tensor:
+    if context.grids[op.indices] != Grid(1.0):
+        raise op.refusal("its indices would be scaled; take them from an input, or from argmax or top_k")
+    return same_operator(op, context, indices=context.integer[op.indices])
+
+
+def quantize_struck_out(op: struck_out, context: Context) -> Tensor:
+    """Only the order of its values counts, so they stay on their operand's grid."""
+    places = context.stores.chosen(op, "places", op.places.dtype, fixed_value(op.places), op.places)
+    return rebuilt(op, x=context.integer[op.x], position=context.integer[op.position], places=places)
 
 
 def _number(op: Tensor, role: str, operand: Tensor | int, context: Context) -> Tensor | int:

@@ -14,6 +14,8 @@ from nngen_like.operators import reshape, transpose
 from nngen_like.operators.storage import Storage, parameter, placeholder, variable
 from nngen_like.operators.tensor import Tensor
 
+_LARGE = "weight"  # the role of what may be too large to keep in 64 bits
+
 
 @dataclass(frozen=True)
 class Counterpart:
@@ -83,7 +85,7 @@ def _filled(kind: type[variable], owner: Tensor, role: str, dtype: DType, value:
             "give it a wider, signed dtype"
         )
     tensor = kind(dtype, np.shape(value), None if owner.name is None else f"{owner.name}.{role}")
-    tensor.set_value(np.asarray(value).astype(np.int64))
+    tensor.set_value(np.asarray(value).astype(dtype.compact if role == _LARGE else np.int64))
     return tensor
 
 

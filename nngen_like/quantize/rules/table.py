@@ -9,9 +9,11 @@ from typing import Any
 from nngen_like import operators as ops
 from nngen_like.operators.arithmetic import Shift
 from nngen_like.operators.comparison import Comparison
+from nngen_like.operators.indexed import struck_out
 from nngen_like.operators.movement import Movement
 from nngen_like.operators.prequantized import regrid, stepped_variable
 from nngen_like.operators.real_kernel_call import RealKernelCall
+from nngen_like.operators.recurrent import recurrent
 from nngen_like.operators.reduction import Extreme, Position, Reduction
 from nngen_like.operators.rows import Normalization
 from nngen_like.operators.storage import Storage, placeholder, variable
@@ -29,6 +31,7 @@ from .linear import is_leaky, quantize_linear
 from .norms import quantize_norm
 from .pairs import quantize_pair
 from .products import is_affine, quantize_magnitude, quantize_product, quantize_quotient
+from .recurrence import quantize_recurrent
 from .sums import quantize_average, quantize_reduce_sum, quantize_scaled_add, quantize_sum
 
 Pick = Callable[[Any], tuple[Any, ...]]
@@ -198,6 +201,9 @@ _RULES: dict[type, Rule] = {
     Movement: _copy(selection.same_operator),
     ops.scaled_concat: _copy(selection.quantize_scaled_concat),
     ops.pad: _copy(selection.quantize_pad, _named("value", "pad_value"), data=_named("value")),
+    ops.take_rows: Rule(selection.quantize_taken_rows, copied=_named("table")),
+    struck_out: Rule(selection.quantize_struck_out, data=_named("x", "position"), is_whole=True),
+    recurrent: Rule(quantize_recurrent, data=_named("projected", "hidden", "cell"), true_zeros=_result),
     regrid: Rule(quantize_regrid),
     ops.extern: Rule(quantize_extern),
 }

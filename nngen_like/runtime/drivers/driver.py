@@ -16,7 +16,7 @@ import struct
 import threading
 import time
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nngen_like.core.packing import Packing, Sequences, checked_samples, from_bytes, grown, joined, to_bytes
+from nngen_like.core.paging import CacheLayout, continuations, logits_of
 from nngen_like.runtime.input_range import InputRange, Limits, RangeCheck
 
 DESIGN: dict[str, Any] = {}
@@ -69,7 +70,7 @@ class ProgramError(DriverError):
 
 
 class LengthError(DriverError):
-    """A sequence is too long for a ragged design, or a batch has too many tokens."""
+    """A sequence is too long for the design, a batch has too many tokens, or a decoder's cache is full."""
 
 
 class RangeError(DriverError):
@@ -103,6 +104,8 @@ class Driver:
         self.mmio, self.interrupt, self.timeout, self._clock = mmio, interrupt, timeout, clock
         self._lock = threading.Lock()
         self._packing = Packing(*map(DESIGN["packing"].get, Packing._fields)) if "packing" in DESIGN else None
+        self._cache = CacheLayout(**DESIGN["cache"]) if "cache" in DESIGN else None
+        self._cache_user = object()
         self._take_core()
         self._use_buffer(buffer)
         self.load_parameters(parameters)
@@ -141,6 +144,16 @@ class Driver:
             self._graphs, self._tables = graphs, tables
             self._memory[DESIGN["weights_address"] :][: len(weights)] = weights
             self.buffer.flush()
+        self.reset_state()
+
+    def reset_state(self) -> None:
+        """The next frame begins with a state of zeros, and a decoder's stream ends."""
+        ports = {port["name"]: port for port in DESIGN["model_inputs"]}
+        with self._lock:
+            self._state = {
+                name: np.zeros(ports[name]["shape"], ports[name]["type"]) for name, _ in DESIGN.get("state", ())
+            }
+            self._cache_user = object()
 
     def relocate(self, buffer: Any) -> None:
         """Moves to another buffer, after which the old one may be freed."""
@@ -154,11 +167,17 @@ class Driver:
         """The model's outputs by name. Arrays are as in the ONNX model, with samples joined along the first axis.
 
         A ragged design takes any number of sequences, as lists of arrays or as padded arrays with their mask, and
-        answers in the same form.
+        answers in the same form. With a state, the samples are consecutive frames. A decoder takes input_ids, as
+        (sequences, tokens), and gives logits for every position.
 
         Data far from an input's calibrated range raises RangeError. With `allow_out_of_range` it saturates.
         """
-        ports: list[Any] = [SimpleNamespace(**port) for port in DESIGN["model_inputs"]]
+        if self._cache:
+            input_ids = inputs.get("input_ids", []) if isinstance(inputs, Mapping) else inputs
+            return {DESIGN["results"][0]: logits_of(self._cache, self._take_cache(), input_ids)}
+        ports: list[Any] = [
+            SimpleNamespace(**port) for port in DESIGN["model_inputs"] if port["name"] not in self._state
+        ]
         if not isinstance(inputs, Mapping):
             inputs = {
                 min(ports, key=lambda port: port.name == DESIGN.get("packing", {}).get("mask_input")).name: inputs
@@ -168,15 +187,36 @@ class Driver:
         stacks = [arrays[port.name].reshape(-1, *port.shape) for port in ports]
         samples = [dict(zip(arrays, sample, strict=True)) for sample in zip(*stacks, strict=True)]
         with self._lock:
-            if DESIGN["head"] is not None:
-                samples = [sample | self._graphs[DESIGN["head"]](sample) for sample in samples]
+            prepared = [self._with_head(sample) for sample in samples]
             if not allow_out_of_range:
-                self._check_ranges(samples)
-            runs = [self._run_sample(sample) for sample in samples]
-        results = {name: joined([run[name] for run in runs]) for name in DESIGN["results"]}
+                self._check_ranges(prepared)
+            runs = list(map(self._run_frame, samples) if self._state else map(self._run_sample, prepared))
+        kept = [source for _, source in DESIGN.get("state", ())]
+        results = {name: joined([run[name] for run in runs]) for name in DESIGN["results"] if name not in kept}
         results |= {name: value.astype(str) for name, value in results.items() if value.dtype == object}  # labels
         shapes = {f"{name}.shapes": np.array([run[name].shape for run in runs]) for name in DESIGN["ragged"]}
         return given.answer(results) | shapes
+
+    def generate(self, prompt_ids: Any, count: int, **options: Any) -> list[int]:
+        """The `count` tokens that a decoder adds to a prompt. The options are those of `stream`."""
+        return [token for _, token in self.stream([prompt_ids], count, **options)]
+
+    def stream(
+        self,
+        prompts: Sequence[Any],
+        count: int,
+        *,
+        temperature: float = 0.0,
+        stop: Collection[int] = (),
+        seed: int | None = None,
+    ) -> Iterator[tuple[int, int]]:
+        """A prompt's number and its next token, as they come. The prompts share each pass over the weights.
+
+        At a `temperature` of 0 it takes the likeliest token. A sequence ends early after a token of `stop`.
+        """
+        if self._cache is None:
+            raise DriverError("this design is no decoder; call run, or build with --context")
+        return continuations(self._cache, self._take_cache(), prompts, count, temperature, stop, seed)
 
     @property
     def counters(self) -> dict[str, int]:
@@ -231,6 +271,36 @@ class Driver:
                     check.add(part)
             check.finish()
 
+    def _take_cache(self) -> Callable[[Arrays, list[int]], np.ndarray]:
+        self._cache_user = user = object()
+        tensor, grid = DESIGN["tensors"][DESIGN["outputs"][0]], self._tables[DESIGN["outputs"][0]].grid
+        size, one_row = (
+            tensor["bytes"] // tensor["shape"][0],
+            {"shape": (tensor["row"],), "sizes": (tensor["row"],), "strides": (1,)},
+        )
+
+        def run(inputs: Arrays, rows: list[int]) -> np.ndarray:
+            with self._lock:
+                if user is not self._cache_user:
+                    raise DriverError("a later call has emptied the cache; finish one stream before the next begins")
+                self._take_core()
+                self._store(DESIGN["inputs"], inputs)
+                self._run_hardware()
+                self.buffer.invalidate()
+                parts = (self._memory[tensor["address"] + row * size :][:size] for row in rows)
+                return np.array([_unpack(tensor | one_row, part, grid) for part in parts])
+
+        return run
+
+    def _with_head(self, sample: Arrays) -> Arrays:
+        values = sample | self._state
+        return values if DESIGN["head"] is None else values | self._graphs[DESIGN["head"]](values)
+
+    def _run_frame(self, frame: Arrays) -> Arrays:
+        values = self._run_sample(self._with_head(frame))
+        self._state = {name: values[source].reshape(self._state[name].shape) for name, source in DESIGN["state"]}
+        return values
+
     def _run_sample(self, values: Arrays) -> Arrays:
         self._take_core()
         if packing := self._packing:
@@ -240,6 +310,15 @@ class Driver:
             self._store(numbers, packed | {lengths: packing.lengths(mask)})
         else:
             self._store(DESIGN["inputs"], values)
+        self._run_hardware()
+        for name, value in self._fetch(DESIGN["outputs"]).items():
+            if packing:
+                rows = grown(value.reshape(mask.size, -1), 0, packing.capacity)[: packing.capacity]
+                value = packing.unpack(rows, mask).reshape(value.shape)
+            values[name] = value
+        return values if DESIGN["tail"] is None else values | self._graphs[DESIGN["tail"]](values)
+
+    def _run_hardware(self) -> None:
         self._write("GLOBAL_OFFSET", int(self.buffer.device_address))
         for register, value in DESIGN.get("program", {}).items():  # another model may have had the engine
             self._write(register, value)
@@ -253,17 +332,13 @@ class Driver:
         finally:
             self._write("INTERRUPT_IER", 0)
         if (code := self._read("ERROR")) == DESIGN["error_length"]:
-            raise LengthError("the core read a bad length; check that the buffer is flushed, and has no other user")
+            raise LengthError(
+                "the core read a bad length or index; check that the buffer is flushed, and has no other user"
+            )
         if code >= DESIGN["error_checksum"]:
             raise ProgramError(code)
         if code:
             raise BusError(code, self._read("ERROR_ADDRESS"))
-        for name, value in self._fetch(DESIGN["outputs"]).items():
-            if packing:
-                rows = grown(value.reshape(mask.size, -1), 0, packing.capacity)[: packing.capacity]
-                value = packing.unpack(rows, mask).reshape(value.shape)
-            values[name] = value
-        return values if DESIGN["tail"] is None else values | self._graphs[DESIGN["tail"]](values)
 
     def _serve_until_idle(self) -> None:
         externs = iter(DESIGN["externs"])

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nngen_like.core.boundary import Port, Shape, Value
 from nngen_like.core.packing import Packing, joined
+from nngen_like.core.paging import CacheLayout
 
 from .host_graph import HostGraph
 
@@ -28,6 +29,24 @@ class Ends:
     head: HostGraph | None = None
     tail: HostGraph | None = None
     packing: Packing | None = None
+    cache: CacheLayout | None = None  # of a decoder, whose `inputs` are then the hardware's
+    state: tuple[tuple[str, str], ...] = ()  # an input, and the result that it is in the next run
+
+    @property
+    def given_inputs(self) -> list[Value]:
+        """Those that samples hold."""
+        return [each for each in self.inputs if each.name not in dict(self.state)]
+
+    def with_state(self, frames: Arrays, run: Callable[[Arrays], Arrays]) -> dict[str, np.ndarray]:
+        """Consecutive frames, and the state that each begins with. `run` gives the results of one sample."""
+        if not self.state:
+            return dict(frames)
+        given, ports = replace(self, inputs=tuple(self.given_inputs)), {each.name: each for each in self.inputs}
+        states = [{name: np.zeros(ports[name].shape, ports[name].type) for name, _ in self.state}]
+        for number in range(given.count(frames) - 1):
+            results = run(given.select(frames, number, number + 1) | states[-1])
+            states.append({name: results[source].reshape(ports[name].shape) for name, source in self.state})
+        return {**frames, **{name: np.concatenate([each[name] for each in states]) for name in states[0]}}
 
     def count(self, samples: Arrays) -> int:
         return len(samples[self.inputs[0].name]) // self.inputs[0].shape[0]
@@ -66,6 +85,8 @@ class Ends:
 
     def join(self, runs: Sequence[Arrays]) -> dict[str, np.ndarray]:
         """The results of all samples. A ragged one comes with NAME.shapes, which has each sample's shape."""
-        results = {name: joined([run[name] for run in runs]) for name in self.results}
+        results = {
+            name: joined([run[name] for run in runs]) for name in self.results if name not in dict(self.state).values()
+        }
         shapes = {f"{name}.shapes": np.array([run[name].shape for run in runs], np.int64) for name in self.ragged}
         return results | shapes

@@ -24,6 +24,7 @@ class HostGraph:
     model: bytes = field(repr=False)
     nodes: tuple[str, ...] = ()
     meanings: Meanings = field(default_factory=dict, repr=False, compare=False)
+    weights: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False, compare=False)  # inputs of `model`
 
     @cached_property
     def _runner(self) -> Runner:
@@ -34,7 +35,7 @@ class HostGraph:
     def run(self, sample: Mapping[str, np.ndarray], *, in_evaluator: bool = False) -> dict[str, np.ndarray]:
         """The outputs for one sample. Each input takes the shape and the type that the graph declares."""
         try:
-            return self._runner.run(sample, in_evaluator)
+            return self._runner.run({**self.weights, **sample}, in_evaluator)
         except InputError:
             raise
         except Exception as error:  # onnx's operators raise whatever NumPy does

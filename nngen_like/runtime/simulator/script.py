@@ -16,6 +16,7 @@ from nngen_like.hardware.accelerator import Accelerator, HostCall
 from nngen_like.hardware.registers import Register
 
 _BYTE_TIME = 1 << 16  # parts of a cycle
+_BYTES_AT_ONCE = 1 << 24
 _BASE = 0x1000_0FC0  # just under a 4 KiB boundary, so that bursts have to be split
 
 
@@ -64,7 +65,8 @@ class Script:
 
     def store(self, address: int, data: np.ndarray) -> None:
         self.on_memory("store", address, len(data))
-        self._words(data)
+        for start in range(0, len(data) or 1, _BYTES_AT_ONCE):
+            self._words(data[start : start + _BYTES_AT_ONCE])
 
     def fail_at(self, address: int, response: int) -> None:
         """The memory gives this AXI response for the word at `address`, and OKAY for all others."""

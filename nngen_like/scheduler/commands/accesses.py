@@ -27,24 +27,23 @@ class Access(NamedTuple):
 
 
 def access_of(
-    stored: Stored, slot: Slot | None, box: Box, geometry: Geometry, of_one_sequence: bool, together: int
+    stored: Stored, slot: Slot | None, box: Box, geometry: Geometry, moved_axis: int | None, together: int
 ) -> Access:
-    """A step takes `together` words. A box of one sequence of a ragged batch may lie anywhere in the tensor."""
+    """A step takes `together` words. A scalar moves the box along `moved_axis`, to anywhere in the tensor."""
     placement, beat = stored.placement, geometry.bus_bits // 8
     skipped, width = box[-1].start % geometry.word(placement.dtype), placement.dtype.stored_width
     start, pitch = (box[-1].start - skipped) * width // 8, placement.row_length * width // 8
     row = geometry.beats(skipped + len(box[-1]), placement.dtype)
-    walk, step = [Level(ceil_div(row, together), (together * beat,))], 0
+    walk, fields = [Level(ceil_div(row, together), (together * beat,))], dict[str, int]()
     for axis in range(2, len(box) + 1):
         step = pitch if axis <= len(placement.shape) else 0  # a repeated row is read again
         walk.append(Level(len(box[-axis]), (box[-axis].step * step,)))
         start += box[-axis].start * step
+        fields |= {"offset_bytes": step} if len(box) - axis == moved_axis else {}
         pitch *= placement.shape[-axis] if step else 1
     levels, tokens = coalesce(walk, stored.ragged), box[0] if stored.ragged else None
     used = range(start, start + row * beat + sum((level.iterations - 1) * level.strides[0] for level in walk[1:]))
-    fields = {}
-    if stored.ragged and of_one_sequence:
-        fields["token_bytes"], used = step, range(placement.size)
+    used = used if moved_axis is None else range(placement.size)
     if slot:
         fields |= nest_fields(levels)
         if slot.rolls:

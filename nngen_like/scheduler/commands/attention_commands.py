@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,14 +13,11 @@ from nngen_like.operators.tensor import Shape, Tensor
 from nngen_like.scheduler.jobs.attention_job import AttentionJob
 from nngen_like.scheduler.jobs.job import Stored
 from nngen_like.scheduler.loops import Box, Level, pieces
-from nngen_like.scheduler.ragged import Guard
 from nngen_like.scheduler.tiling.attention_tiling import head_words, tile_sizes
 
 from .dot_commands import DotCommands, Rows
 from .transfers import Destination, Transfers
 from .vector_commands import VectorCommands, Walk
-
-_COARSER = 4
 
 
 class _Operand(NamedTuple):
@@ -51,20 +48,25 @@ class _Tile:
         return tuple(span if size > 1 else range(1) for span, size in zip(spans, shape, strict=True))
 
 
+def stage_scales(job: AttentionJob, dot: DotCommands, outputs: int) -> list[int]:
+    """Gives each product's address in the channel buffers."""
+    return [
+        dot.stage_channel_operands(
+            product,
+            {name: job.sources[tensor] for name, tensor in product.channel_tensors().items()},
+            range(min(outputs, product.filter_shape[0])),
+        )
+        for product in job.products
+    ]
+
+
 class AttentionCommands:
     def __init__(
         self, job: AttentionJob, rows: int, transfers: Transfers, dot: DotCommands, vector: VectorCommands
     ) -> None:
         self._job, self._operator, self._sizes, self._rows = job, job.operator, job.operator.sizes, rows
         self._transfers, self._geometry, self._dot, self._vector = transfers, transfers.geometry, dot, vector
-        self._channels = [
-            dot.stage_channel_operands(
-                product,
-                {name: job.sources[tensor] for name, tensor in product.channel_tensors().items()},
-                range(min(self._geometry.array_outputs, product.filter_shape[0])),
-            )
-            for product in job.products
-        ]
+        self._channels = stage_scales(job, dot, self._geometry.array_outputs)
         self._room = room = tile_sizes(job, rows, self._geometry)
         # Tiles keep to fixed places, so that a mask of keys can stay beside them for all the tiles that it serves.
         size = room.stage - room.key_mask
@@ -75,7 +77,7 @@ class AttentionCommands:
 
     def emit(self) -> None:
         for sequence in range(self._sizes.batch):
-            with self._only_if_longer(sequence, 0, self._rows):
+            with self._transfers.of_sequence(sequence), self._only_if_longer(sequence, 0, self._rows):
                 # Tiles are staggered, so that the array works on one while the vector unit works on the other.
                 for earlier, tile in itertools.pairwise([None, *self._tiles(sequence), None]):
                     steps = (self._score, tile), (self._sum, earlier), (self._weigh, tile), (self._divide, earlier)
@@ -92,10 +94,9 @@ class AttentionCommands:
             yield _Tile(sequence, head, queries, keys, place + self._room.sums, place)
 
     def _only_if_longer(self, sequence: int, tokens: int, step: int) -> AbstractContextManager[None]:
-        """Guards `step` tokens apart stand behind a few coarse ones, so that a short sequence skips them at once."""
-        coarse = itertools.takewhile(lambda n: n <= tokens, (step * _COARSER**power for power in itertools.count(1)))
-        needs = *(n for n in coarse if self._sizes.keys - n > _COARSER * step), tokens
-        return self._transfers.only_if(*(Guard(sequence, n) for n in needs if self._operator.ragged))
+        if not self._operator.ragged:
+            return nullcontext()
+        return self._transfers.only_beyond(sequence, tokens, step, self._sizes.keys)
 
     def _clipped(self, tokens: range) -> range | None:
         return tokens if self._operator.ragged else None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from nngen_like.core.bits import ceil_div
-from nngen_like.scheduler.ragged import Guards
+from nngen_like.scheduler.guards import Guards
 
 from .hazards import Span
 
@@ -41,19 +41,20 @@ class Command(NamedTuple):
     guards: Guards  # outermost first
     tokens: range | None  # those of its outermost loop, where that is ragged
     by_length: Callable[[int], int] | None  # its cycles, where its innermost loop is ragged
+    counted: int  # the scalar that is the length of those loops
     instructions: int = 0  # that an engine fetches from memory for it
 
     @property
     def weight(self) -> float:
         return self.sample.weight if self.sample else 1
 
-    def at(self, lengths: Sequence[int]) -> Command:
-        """With the work that is left at these lengths."""
+    def at(self, counts: Sequence[int]) -> Command:
+        """With the work that is left where the first scalars are these."""
         if not self.guards:
             return self
-        if any(lengths[guard.sequence] <= guard.needs for guard in self.guards):
+        if any(counts[guard.tested] <= guard.needs for guard in self.guards):
             return self._replace(cycles=0, runs=0)
-        length, tokens = lengths[self.guards[-1].sequence], self.tokens or range(1)
+        length, tokens = counts[self.counted], self.tokens or range(1)
         used, cycles = (
             min(length - tokens.start, len(tokens)),
             self.by_length(length) if self.by_length else self.cycles,

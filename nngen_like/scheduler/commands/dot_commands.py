@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -34,6 +34,14 @@ class Rows(NamedTuple):
     length: int
     tokens: range | None  # its rows, where they are ragged
     to_length: bool = False  # a row ends at the sequence's length
+    heads: int = 1  # rows for each of the tokens
+
+
+class Sums(NamedTuple):
+    """Where a command leaves its sums, besides giving results, and whether it adds those that are there."""
+
+    first_row: int
+    resumes: bool = False
 
 
 class DotCommands:
@@ -105,14 +113,26 @@ class DotCommands:
             )
 
     def multiply_rows(
-        self, layer: conv2d, inputs: Rows, weights: Staged, filters: int, channels: int, to: Destination
+        self,
+        layer: conv2d,
+        inputs: Rows,
+        weights: Staged,
+        filters: int,
+        channels: int,
+        to: Destination,
+        sums: Sums | None = None,
     ) -> None:
         """A matrix that is already on chip, times one set of filters."""
         lanes = self._geometry.array_inputs
         self.input.read_at(inputs.address, inputs.pitch, lanes * (inputs.length > lanes), lanes=lanes)
         fields = {"address": inputs.address % self.input.capacity, "run": inputs.length}
-        fields |= nest_fields([Level(inputs.rows, (inputs.pitch,))]) | self._transfers.clip(0, inputs.tokens)
-        fields |= {"to_length": 1} if inputs.to_length else {}
+        levels = [Level(inputs.heads, (inputs.pitch,))] * (inputs.heads > 1)
+        levels.append(Level(inputs.rows // inputs.heads, (inputs.heads * inputs.pitch,)))
+        fields |= nest_fields(levels) | self._transfers.clip(len(levels) - 1, inputs.tokens)
+        fields |= self._transfers.to_length if inputs.to_length else {}
+        if sums:
+            fields |= {"sum_row": sums.first_row, "resume": int(sums.resumes)}
+            self.partial_sums = max(self.partial_sums, sums.first_row + self.sum_rows(layer, inputs.rows, filters))
         reads = self.input.spans(inputs.address, (inputs.rows - 1) * inputs.pitch + inputs.length)
 
         def cycles(length: int) -> int:
@@ -121,6 +141,9 @@ class DotCommands:
         operands, box = Staged(fields | weights.fields, reads + weights.reads), whole((inputs.rows, filters))
         by_length = cycles if inputs.to_length else None
         self._record(layer, operands, channels, to, box, cycles(inputs.length), inputs.tokens, by_length)
+
+    def sum_rows(self, layer: conv2d, pixels: int, filters: int) -> int:
+        return pixels * ceil_div(filters, self._geometry.requantizers_of(layer))
 
     def _cycles(self, layer: conv2d, pixels: int, steps: int, filters: int) -> int:
         """The last pixel's gap falls between two commands."""
@@ -180,9 +203,9 @@ class DotCommands:
         if convolution.is_transposed:
             columns = range(matrix, matrix + 1), window[2], filters
             return self.stage_columns(layer, convolution.filter, columns, walk.steps)
-        first, groups = matrix * layer.filter_shape[0], len(groups_of(layer, filters))
-        rows = range(first + filters.start, first + filters.stop), *window
         stored, shares = convolution.filter, {0: range(len(filters))}
+        chosen, first = ((range(matrix, matrix + 1),), 0) if stored.indexing else ((), matrix * layer.filter_shape[0])
+        rows, groups = (range(first + filters.start, first + filters.stop), *window), len(groups_of(layer, filters))
         if groups == 1 and self._transfers.is_in_memory(stored):
             shares = self._geometry.weight_shares or shares
 
@@ -190,26 +213,36 @@ class DotCommands:
             for port, share in shares.items():
                 if own := rows[0][share.start : share.stop]:
                     sizes = len(own), *map(len, window)
-                    self._transfers.load_weights(stored, (own, *window), sizes, groups, walk, to, port)
+                    self._transfers.load_weights(stored, (*chosen, own, *window), sizes, groups, walk, to, port)
 
-        return self._placed_weights(layer, ("rows", rows), walk.steps, load)
+        # The steps of a recurrence are jobs of their own, and find the weights that the last one left.
+        owner = (
+            (layer.filter, layer.filter_shape, walk, groups, self._digits[layer])
+            if stored.is_weight
+            else self._transfers.job
+        )
+        return self._placed_weights(layer, (owner, chosen, rows), walk.steps, load)
 
     def stage_rows(self, layer: conv2d, stored: Stored, box: Box) -> Staged:
         """A filter for each row of a box."""
         sizes = volume(box[:-1]), 1, 1, len(box[-1])
         walk = self._geometry.reduction(layer, sizes[1:])
         load = partial(self._transfers.load_weights, stored, box, sizes, 1, walk)
-        return self._placed_weights(layer, ("rows", stored.tensor, box), walk.steps, load)
+        return self._placed_weights(layer, self._key("rows", stored, box), walk.steps, load)
 
     def stage_columns(self, layer: conv2d, stored: Stored, box: Box, steps: int) -> Staged:
         """A filter for each column of a box."""
         load = partial(self._transfers.load_transposed, stored, box, steps)
-        return self._placed_weights(layer, ("columns", stored.tensor, box), steps, load)
+        return self._placed_weights(layer, self._key("columns", stored, box), steps, load)
 
-    def _placed_weights(self, layer: conv2d, what: tuple, steps: int, load: Callable[[WeightWords], None]) -> Staged:
+    def _key(self, what: str, stored: Stored, box: Box) -> Hashable:
+        """A page is always loaded anew, so that the commands of all pages are alike, and roll into a loop."""
+        return object() if stored.indexing else (self._transfers.job, what, stored.tensor, box)
+
+    def _placed_weights(self, layer: conv2d, key: Hashable, steps: int, load: Callable[[WeightWords], None]) -> Staged:
         """Each digit of the weights takes `steps` words, and a load of its own."""
         count, buffer = self._digits[layer].weight, self._weights
-        address, missing = self._weight_ring.place((self._transfers.job, what), count * steps, self._transfers.guards)
+        address, missing = self._weight_ring.place(key, count * steps, self._transfers.guards)
         for index, digit in enumerate(weight_digits(count) if missing else []):
             load(WeightWords(buffer, address + index * steps, digit if count > 1 else None))
         fields = {"weight_address": address % buffer.capacity} | ({"digit_words": steps} if count > 1 else {})

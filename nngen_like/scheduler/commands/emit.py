@@ -5,23 +5,26 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 
-from nngen_like.core.bits import ceil_div, next_power_of_two
+from nngen_like.core.bits import ceil_div
+from nngen_like.operators.cache import cached_attention
+from nngen_like.scheduler.guards import Guard
 from nngen_like.scheduler.jobs.attention_job import AttentionJob
 from nngen_like.scheduler.jobs.cascades import Cascade
 from nngen_like.scheduler.jobs.job import WIDEST_CHANNEL_TILE, HostJob, Job, Source, Stored
 from nngen_like.scheduler.jobs.live_ranges import Slot, Space
 from nngen_like.scheduler.loops import Box, pieces, whole
 from nngen_like.scheduler.network import Network
-from nngen_like.scheduler.ragged import Guard
 from nngen_like.scheduler.tiling.geometry import Geometry
 from nngen_like.scheduler.tiling.tile_choice import Tiling
 from nngen_like.scheduler.tiling.vector_tiling import paired_axis
 
 from .attention_commands import AttentionCommands
+from .cache_commands import CacheCommands
 from .dot_commands import DotCommands
-from .transfers import Destination, Transfers
+from .transfers import Transfers
 from .vector_commands import Convolve, VectorCommands
 from .window_commands import WindowCommands, row_pieces
 
@@ -41,9 +44,9 @@ class Emitter:
         abridged: bool,
     ) -> None:
         self._jobs, self._tilings, self._abridged = network.jobs, tilings, abridged
-        self.transfers = Transfers(geometry, network.limits.sequences if network.limits else 0)
-        if network.lengths:
-            self._load_lengths(network.lengths)
+        self.transfers = Transfers(geometry, network.scalars)
+        for scalars in network.scalars.first:
+            self.transfers.load_scalars(scalars)
         own = {n: job for cascade in cascades for n in cascade.jobs if isinstance(job := network.jobs[n], Job)}
         widths = {job: tilings[n].width(job) for n, job in own.items() if job.side or job.sliding}
         self.vector = VectorCommands(own, widths, self.transfers)
@@ -55,11 +58,6 @@ class Emitter:
             self.scratchpad.hold(slot, network.residence.live[tensor])
         for cascade in cascades:
             self._cascade(cascade)
-
-    def _load_lengths(self, lengths: Source) -> None:
-        """A ragged run's first command."""
-        buffer = self.transfers.buffer("lengths", 1, next_power_of_two(lengths.shape[0] + 1))
-        self.transfers.load(lengths, whole(lengths.shape), Destination(buffer, 0, (1,)))
 
     def _cascade(self, cascade: Cascade) -> None:
         self.transfers.begin(cascade.jobs.start)
@@ -112,10 +110,13 @@ class Emitter:
             transfers.call_host(job)
             return
         self.vector.load_tables(job)
+        for scalars in job.scalars:
+            transfers.load_scalars(scalars)
         box = whole(job.space + job.window)
         box = (box[0], rows, *box[2:]) if rows else box
         if isinstance(job, AttentionJob) and self.dot:
-            AttentionCommands(job, tile[0], transfers, self.dot, self.vector).emit()
+            kind = CacheCommands if isinstance(job.operator, cached_attention) else AttentionCommands
+            kind(job, tile[0], transfers, self.dot, self.vector).emit()
         elif job.convolution and tiling.dot and self.dot:
             convolve, sizes = (
                 partial(self.dot.convolve, job.convolution, tiling.dot),
@@ -132,7 +133,8 @@ class Emitter:
         elif job.passes:
             self._rows(job, box, tile, not rows)
         else:
-            for loops in self._tiles(job, box, tile, range(len(tile)), not rows):
+            axes = sorted(range(len(tile)), key=lambda axis: axis != job.indexed_axis)
+            for loops in self._tiles(job, box, tile, axes, not rows):
                 self.vector.emit_tile(job, loops)
 
     def _rows(self, job: Job, box: Box, tile: Sequence[int], is_whole: bool) -> None:
@@ -163,12 +165,17 @@ class Emitter:
         """`order` has the axes, outermost first. Each tile of a ragged job stands behind a guard."""
         loops = [cuts[axis] for axis in order]
         places = [order.index(axis) for axis in range(len(order))]
-        may_abridge = self._abridged and is_whole and not job.result.ragged
+        may_abridge = self._abridged and is_whole and job.ragged_axis is None
         for spans in self._sampled(loops) if may_abridge else itertools.product(*loops):
             tile = tuple(spans[place] for place in places)
-            guards = [Guard(self.transfers.whole_batch, tile[0].start)] if job.result.ragged else []
-            with self.transfers.only_if(*guards):
+            with self._only_if_in_use(job, tile):
                 yield tile
+
+    def _only_if_in_use(self, job: Job, tile: Box) -> AbstractContextManager[None]:
+        axis, tokens = job.ragged_axis, self.transfers.whole_batch
+        if axis is not None and job.indexed_axis is not None:  # it has a tile for each token
+            return self.transfers.only_beyond(tokens, tile[axis].start, 1, job.space[axis])
+        return self.transfers.only_if(*([] if axis is None else [Guard(tokens, tile[axis].start)]))
 
     def _sampled(self, loops: Sequence[Sequence[range]]) -> Iterator[Box]:
         """The outermost loop that is long enough is abridged."""

@@ -7,7 +7,7 @@ import math
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,8 @@ from nngen_like.hardware.engine import Field, Sequencer
 from nngen_like.hardware.program import Instruction, Opcode
 from nngen_like.hardware.units import UNITS
 from nngen_like.hardware.units.unit import Update
-from nngen_like.scheduler.ragged import Guard
+from nngen_like.scheduler.guards import Guard
+from nngen_like.scheduler.jobs.repeats import Repeat
 
 from .command import Command
 
@@ -29,7 +30,7 @@ _Updates = tuple[tuple[str, int], ...]
 
 @dataclass(frozen=True)
 class _Issue:
-    job: int
+    job: int = field(compare=False)
     updates: _Updates
     depth = 0
 
@@ -40,7 +41,7 @@ class _Issue:
 
 @dataclass(frozen=True)
 class _Loop:
-    job: int
+    job: int = field(compare=False)
     count: int
     body: tuple[_Item, ...]
     depth: int
@@ -51,7 +52,7 @@ class _Loop:
 class _Guarded:
     """Where the guard fails, `instead` leaves the fields as the body would have."""
 
-    job: int
+    job: int = field(compare=False)
     guard: _Updates
     body: tuple[_Item, ...]
     instead: _Updates
@@ -60,7 +61,19 @@ class _Guarded:
     words: int
 
 
-_Item = _Issue | _Loop | _Guarded
+@dataclass(frozen=True)
+class _Cascade:
+    job: int = field(compare=False)
+    body: tuple[_Item, ...]
+    depth: int
+    words: int
+
+
+def _cascade(job: int, body: Sequence[_Item]) -> _Cascade:
+    return _Cascade(job, tuple(body), max(item.depth for item in body), sum(item.words for item in body))
+
+
+_Item = _Issue | _Loop | _Guarded | _Cascade
 _Row = tuple[Command, tuple[int, ...]]
 """A command, and the value of each field that changes."""
 
@@ -71,7 +84,7 @@ class Encoded(NamedTuple):
     unlisted: Counter[int]  # for each cascade, about the instructions that the rest of its abridged loops would add
 
 
-def encode(unit: str, commands: Sequence[Command]) -> Encoded:
+def encode(unit: str, commands: Sequence[Command], repeats: Sequence[Repeat] = ()) -> Encoded:
     constants, fields, columns = {}, {}, {}
     given, guards = [command.fields for command in commands], {g for command in commands for g in command.guards}
     for name in sorted({name for each in given for name in each}):
@@ -83,15 +96,18 @@ def encode(unit: str, commands: Sequence[Command]) -> Encoded:
             fields[name] = _field(name, UNITS[unit].update(name), column)
     changing = [name for name in columns if name in fields]
     values = zip(*(columns[name] for name in changing), strict=True) if changing else itertools.repeat(())
-    encoder, items = _Encoder(fields, changing), []
-    for _, rows in itertools.groupby(zip(commands, values, strict=False), lambda row: row[0].cascade):
-        items += encoder.items(list(rows), 0)
+    encoder, items = _Encoder(fields, changing), list[_Item]()
+    by_cascade = itertools.groupby(zip(commands, values, strict=False), lambda row: row[0].cascade)
+    cascades = (_cascade(first, encoder.items(list(rows), 0)) for first, rows in by_cascade)
+    for repeat, own in itertools.groupby(cascades, lambda each: next((r for r in repeats if each.job in r.jobs), None)):
+        listed = list[_Item](own)
+        items += _roll(listed, _DEEPEST_NEST + 1) if repeat else listed
     instructions = (*_instructions(items), Instruction(Opcode.END, job=commands[-1].job))
     depth = max(item.depth for item in items)
-    repeats = max((word.value for word in instructions if word.opcode is Opcode.LOOP), default=0)
+    turns = max((word.value for word in instructions if word.opcode is Opcode.LOOP), default=0)
     largest = max(word.value for word in instructions if word.field is None)
-    value_bits = max([unsigned_bits(largest), *(field.bits for field in fields.values())])
-    widths = unsigned_bits(repeats), value_bits, max(index_bits(len(instructions)), 1), len(commands).bit_length()
+    value_bits = max([unsigned_bits(largest), *(each.bits for each in fields.values())])
+    widths = unsigned_bits(turns), value_bits, max(index_bits(len(instructions)), 1), len(commands).bit_length()
     return Encoded(Sequencer(unit, constants, tuple(fields.values()), depth, *widths), instructions, encoder.unlisted)
 
 
@@ -100,7 +116,7 @@ class _Encoder:
 
     def __init__(self, fields: Mapping[str, Field], changing: Sequence[str]) -> None:
         self._fields, self._changing = fields, changing
-        self._state = {name: field.first for name, field in fields.items()}
+        self._state = {name: each.first for name, each in fields.items()}
         self._latest: tuple[int, ...] = ()
         self.unlisted: Counter[int] = Counter()
 
@@ -108,8 +124,8 @@ class _Encoder:
         updates = []
         for name, value in wanted:
             if state.get(name, value) != value:
-                field = self._fields[name]
-                updates.append((name, _wrapped(value - state[name], field) if field.running else value))
+                own = self._fields[name]
+                updates.append((name, _wrapped(value - state[name], own) if own.running else value))
                 state[name] = value
         return tuple(updates)
 
@@ -175,18 +191,18 @@ def _field(name: str, update: Update, column: list[int]) -> Field:
     return Field(name, bits, shift, low < 0, update is Update.RUNNING, 0 if name in Guard._fields else column[0])
 
 
-def _wrapped(change: int, field: Field) -> int:
+def _wrapped(change: int, own: Field) -> int:
     """The field wraps, so steps through a ring buffer stay equal."""
-    half = 1 << (field.bits + field.shift - 1)
+    half = 1 << (own.bits + own.shift - 1)
     return (change + half) % (2 * half) - half
 
 
-def _roll(items: list[_Item]) -> list[_Item]:
+def _roll(items: list[_Item], deepest: int = _DEEPEST_NEST) -> list[_Item]:
     """Turn repeats into loops, shortest body first, until none is left."""
     period = 1
     numbers = _numbered(items)
     while period <= min(len(items) // 2, _LONGEST_LOOP_BODY):
-        rolled = _roll_period(items, numbers, period)
+        rolled = _roll_period(items, numbers, period, deepest)
         if len(rolled) < len(items):
             items, numbers, period = rolled, _numbered(rolled), 1
         else:
@@ -199,7 +215,7 @@ def _numbered(items: list[_Item]) -> np.ndarray:
     return np.array([known.setdefault(item, len(known)) for item in items])
 
 
-def _roll_period(items: list[_Item], numbers: np.ndarray, period: int) -> list[_Item]:
+def _roll_period(items: list[_Item], numbers: np.ndarray, period: int, deepest: int) -> list[_Item]:
     edges = np.flatnonzero(np.diff(numbers[:-period] == numbers[period:], prepend=False, append=False)).reshape(-1, 2)
     rolled: list[_Item] = []
     done = 0
@@ -208,7 +224,7 @@ def _roll_period(items: list[_Item], numbers: np.ndarray, period: int) -> list[_
         count = (stop + period - start) // period
         body = tuple(items[start : start + period])
         words, depth = sum(item.words for item in body), 1 + max(item.depth for item in body)
-        if (count - 1) * words >= 2 and depth <= _DEEPEST_NEST:
+        if (count - 1) * words >= 2 and depth <= deepest:
             rolled += [*items[done:start], _Loop(body[0].job, count, body, depth, words + 2)]
             done = start + count * period
     return rolled + items[done:]
@@ -224,6 +240,8 @@ def _instructions(items: Sequence[_Item]) -> Iterator[Instruction]:
             yield Instruction(Opcode.LOOP, None, item.count - 1, item.job)
             yield from _instructions(item.body)
             yield Instruction(Opcode.END, job=item.job)
+        elif isinstance(item, _Cascade):
+            yield from _instructions(item.body)
         elif isinstance(item, _Guarded):
             yield from _sets(item.guard, item.job)
             yield Instruction(Opcode.IF, None, sum(each.words for each in item.body) + 1, item.job)

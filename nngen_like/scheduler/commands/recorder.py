@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
-from nngen_like.scheduler.ragged import Guard, Guards, implies
+from nngen_like.scheduler.guards import Guard, Guards, implies
 
 from .accesses import Access
 from .command import Command, Sample
@@ -14,11 +15,12 @@ from .hazards import Hazards, Span
 from .rings import Ring
 
 T = TypeVar("T")
+_COARSER = 4
 
 
 class Recorder:
     def __init__(self, whole_batch: int) -> None:
-        self.whole_batch = whole_batch
+        self.whole_batch = self.sequence = whole_batch
         self.guards: Guards = ()
         self.job = self.cascade = 0
         self.commands: list[Command] = []
@@ -32,11 +34,22 @@ class Recorder:
 
     @contextmanager
     def only_if(self, *guards: Guard) -> Iterator[None]:
-        """Within it, the first axis of a ragged tensor counts from the start of the guards' sequence."""
         outside = self.guards
         self.guards += tuple(guard for guard in dict.fromkeys(guards) if not implies(outside, (guard,)))
         yield
         self.guards = outside
+
+    def only_beyond(self, scalar: int, needs: int, step: int, most: int) -> AbstractContextManager[None]:
+        """Guards that are `step` apart stand behind a few coarse ones, so that a small scalar skips them at once."""
+        coarse = itertools.takewhile(lambda n: n <= needs, (step * _COARSER**power for power in itertools.count(1)))
+        return self.only_if(*(Guard(scalar, n) for n in (*(n for n in coarse if most - n > _COARSER * step), needs)))
+
+    @contextmanager
+    def of_sequence(self, sequence: int) -> Iterator[None]:
+        """Within it, the first axis of a ragged tensor counts from that sequence's start, and ends at its length."""
+        self.sequence = sequence
+        yield
+        self.sequence = self.whole_batch
 
     def steady_state(self, turns: Sequence[T], lead: int, stretch: int, trail: int) -> Iterator[T]:
         """Only the turns that lead in and out of a loop, and two stretches that stand for all between."""
@@ -55,8 +68,13 @@ class Recorder:
         """The fields that end a loop over these tokens at the sequence's length. A guard sees to the first."""
         if tokens is None or len(tokens) == 1:
             return {}
-        assert tokens.start <= self.guards[-1].needs
-        return {"clipped": level + 1, "first_token": tokens.start}
+        assert implies(self.guards, (Guard(self.sequence, tokens.start),))
+        return {"clipped": level + 1, "first_token": tokens.start, "counted": self.sequence}
+
+    @property
+    def to_length(self) -> dict[str, int]:
+        """The fields that end a row at the sequence's length."""
+        return {"to_length": 1, "counted": self.sequence}
 
     def record(
         self,
@@ -68,7 +86,7 @@ class Recorder:
         by_length: Callable[[int], int] | None = None,
     ) -> None:
         runs, beats, lines = (access.runs, access.beats, access.lines) if access else (0, 0, 0)
-        when = self._sample, self.guards, tokens, by_length
+        when = self._sample, self.guards, tokens, by_length, self.sequence
         self.commands.append(Command(unit, self.job, self.cascade, fields, cycles, runs, beats, lines, *when))
 
     def count(self, event: str) -> int:

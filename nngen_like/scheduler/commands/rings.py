@@ -10,7 +10,7 @@ from nngen_like.core.dtypes import DType
 from nngen_like.hardware.digits import WeightDigit
 from nngen_like.hardware.engine import WIDEST_RAM, Buffer, Format
 from nngen_like.scheduler.engines.lacks import formats_for, lacking
-from nngen_like.scheduler.ragged import Guards, implies
+from nngen_like.scheduler.guards import Guards, implies
 
 from .hazards import Span
 

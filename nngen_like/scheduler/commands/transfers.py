@@ -12,6 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nngen_like.core.bits import ceil_div, next_power_of_two
+from nngen_like.core.block_codes import CODE_BITS
+from nngen_like.core.dtypes import DType
 from nngen_like.hardware.accelerator import MOST_PORTS
 from nngen_like.hardware.digits import WeightDigit
 from nngen_like.hardware.engine import WIDEST_RAM, Format
@@ -19,10 +21,11 @@ from nngen_like.hardware.units.load import Origin
 from nngen_like.hardware.units.unit import on_port
 from nngen_like.operators.tensor import Shape, Tensor
 from nngen_like.scheduler.engines.lacks import lacking
-from nngen_like.scheduler.jobs.job import HostJob, Source, Stored
+from nngen_like.scheduler.guards import Guard, Guards, implies
+from nngen_like.scheduler.jobs.job import HostJob, Scalars, Source, Stored
 from nngen_like.scheduler.jobs.live_ranges import Slot
 from nngen_like.scheduler.loops import Box, Level, coalesce, iterations, nest_fields, volume, whole
-from nngen_like.scheduler.ragged import Guards, implies
+from nngen_like.scheduler.scalars import ScalarMap
 from nngen_like.scheduler.tiling.geometry import Geometry, WindowWalk
 
 from .accesses import Access, access_of, slot_spans
@@ -76,9 +79,11 @@ class WeightWords:
 
 
 class Transfers(Recorder):
-    def __init__(self, geometry: Geometry, whole_batch: int) -> None:
-        super().__init__(whole_batch)
-        self.geometry = geometry
+    def __init__(self, geometry: Geometry, scalars: ScalarMap) -> None:
+        super().__init__(scalars.whole_batch)
+        self.geometry, self.scalars = geometry, scalars
+        self._scalars_held: dict[int, tuple[Scalars, int]] = {}  # by place, each with the number of its load
+        self._scalars_awaited = 0
         built = geometry.engine.buffers if geometry.engine else ()
         self.buffers = {each.name: BufferUse(each.name, each.lanes, each.capacity, each) for each in built}
         self._held: tuple[Source | None, Guards] = None, ()
@@ -106,6 +111,18 @@ class Transfers(Recorder):
         spans = slot_spans(slot, range(slot.size))
         self._read(stored.seen_as((elements,)), whole((elements,)), fields, 0, slot.size // beat, spans)
         self._copies[stored.tensor] = slot, self.count("loaded")
+
+    def load_scalars(self, scalars: Scalars) -> None:
+        """Unless they are there. Of a ragged tensor, only the rows in use."""
+        place, (stored,) = self.scalars.places[scalars.tensor], scalars.source.parts
+        if self._scalars_held.get(place, (None,))[0] != scalars:
+            buffer, box = (
+                self.buffer("scalars", 1, next_power_of_two(max(self.scalars.size, 2))),
+                whole(scalars.source.shape),
+            )
+            with self.only_if(*[Guard(self.whole_batch, 0)] * stored.ragged):
+                self.load_stored(stored, box, Destination(buffer, place, (1,) * len(box)), {"most": scalars.most})
+            self._scalars_held[place] = scalars, self.count("loaded")
 
     def is_in_memory(self, stored: Stored) -> bool:
         return not stored.slot and stored.tensor not in self._copies
@@ -184,7 +201,9 @@ class Transfers(Recorder):
         fields, cycles = self._rows(to, row, 0, min(lanes, to.lanes()), levels, period=1)
         self.record("load", fields | origin | self.waits("loaded", writes=to.spans(box)), cycles)
 
-    def load_stored(self, stored: Stored, box: Box, to: Destination, lanes: int | None = None) -> None:
+    def load_stored(
+        self, stored: Stored, box: Box, to: Destination, more: Mapping[str, int] = {}, lanes: int | None = None
+    ) -> None:
         """A box that lies within one tensor, by default in chunks as large as can be."""
         dtype, lanes = stored.placement.dtype, lanes or min(self._word(stored), to.lanes(box[-1].start))
         if len(box[-1]) == stored.placement.shape[-1] == 1 and to.settings is None and not to.buffer.built:
@@ -200,7 +219,7 @@ class Transfers(Recorder):
         fields, cycles = self._rows(
             to, len(box[-1]), head, lanes, levels, 0 if to.settings is None else to.buffer.lanes
         )
-        fields |= self._unpacking(stored, to.buffer, Format(dtype, lanes)) | {"first_part": first_part}
+        fields |= self._unpacking(stored, to.buffer, Format(dtype, lanes)) | {"first_part": first_part, **more}
         if to.settings is not None:
             along = [Level(ceil_div(head + len(box[-1]), lanes), (lanes,)), *(Level(n, (0,)) for n, _ in levels)]
             fields |= {**to.settings, "chained": 1, "channel": to.channel - head} | nest_fields(along, first_stream=1)
@@ -215,8 +234,11 @@ class Transfers(Recorder):
 
         After each pass of loop 3 it moves on to the next group's inputs. A further `port` begins at its share's first.
         """
-        dtype, (filters, rows, columns, channels) = stored.placement.dtype, sizes
-        lanes = to.buffer.lanes_for(dtype, min(self._word(stored), self.geometry.weight_lanes), to.digit)
+        dtype, (filters, rows, columns, channels), block, scale_words = stored.placement.dtype, sizes, 0, 0
+        if codes := stored.placement.codes:
+            (stored, box), block, scale_words = _as_codes(stored, box), codes.block, ceil_div(channels, codes.group)
+        most = min(self._word(stored), self.geometry.weight_lanes, block or math.inf)
+        lanes = to.buffer.lanes_for(dtype, int(most), to.digit)
         width = self.geometry.array_inputs
         runs = 1 if walk.joined else walk.runs
         levels = [
@@ -229,10 +251,11 @@ class Transfers(Recorder):
         fields |= {"indent": channels} if groups > 1 else {}
         fields |= (
             nest_fields(levels)
-            | self._unpacking(stored, to.buffer, Format(dtype, lanes, to.digit))
+            | self._unpacking(stored, to.buffer, Format(dtype, lanes, to.digit, block))
             | {"lanes": lanes - 1}
+            | ({"block_chunks": block // lanes} if block else {})
         )
-        cycles = iterations(levels) + spill * runs * filters
+        cycles = iterations(levels) + (spill * runs + scale_words) * filters
         self._read(stored, box, fields, 3, cycles, [*to.buffer.spans(to.address, walk.steps), _WEIGHT_PORT], port)
 
     def load_chunks(self, stored: Stored, rows: range, lanes: int, levels: Sequence[Level], to: Destination) -> None:
@@ -268,7 +291,7 @@ class Transfers(Recorder):
         return {
             "format": buffer.format(format),
             "last_part": self._word(stored) // format.lanes - 1,
-            "wide": int(format.dtype.stored_width > self.geometry.bus_bits),
+            "wide": int(format.stored_width > self.geometry.bus_bits),
         }
 
     def _rows(
@@ -297,7 +320,15 @@ class Transfers(Recorder):
         slot, copied_by = self._copies.get(stored.tensor, (stored.slot, 0))
         unit = "scratchpad_read" if slot else on_port("read", port)
         fields, access = self._access(unit, stored, slot, box, self.geometry.banks)
-        fields |= self.waits(on_port("loaded", port), access.spans, writes, _FURTHER_LOADS if port else ())
+        fields |= self.waits(
+            on_port("loaded", port),
+            access.spans + _scalar_spans(stored, fields),
+            writes,
+            _FURTHER_LOADS if port else (),
+        )
+        if stored.indexing and not port:  # hazards leave out the load unit's own order, which a read is ahead of
+            _, loaded_by = self._scalars_held[self.scalars.places[stored.indexing.scalars.tensor]]
+            copied_by = self._scalars_awaited = max(self._scalars_awaited, loaded_by)
         self.record(unit, fields | ({"wait_loaded": copied_by} if copied_by else {}), 0, access.tokens, access)
         load |= self.clip(token_level, access.tokens) | ({"on_chip": 1} if slot else {})
         self.record(on_port("load", port), load, cycles, access.tokens)
@@ -307,7 +338,9 @@ class Transfers(Recorder):
         unit, event = ("scratchpad_write", "kept") if stored.slot else ("write", "written")
         together = min(self.geometry.beats(lanes, stored.placement.dtype), self.geometry.banks)
         fields, access = self._access(unit, stored, stored.slot, box, together)
-        fields |= self.waits(event, writes=access.spans) | ({} if stored.slot else {"wait_started": vector_commands})
+        fields |= self.waits(event, _scalar_spans(stored, fields), access.spans) | (
+            {} if stored.slot else {"wait_started": vector_commands}
+        )
         self.record(unit, fields, 0, access.tokens, access)
 
     def call_host(self, job: HostJob) -> None:
@@ -317,26 +350,51 @@ class Transfers(Recorder):
     def _access(
         self, unit: str, stored: Stored, slot: Slot | None, box: Box, banks: int
     ) -> tuple[dict[str, int], Access]:
-        of_one_sequence = stored.ragged and self.guards[-1].sequence != self.whole_batch
+        axis, offset = None, {}
+        if stored.indexing:
+            axis, scalars = stored.indexing
+            offset, box = (
+                {"offset": self.scalars.places[scalars.tensor] + box[axis].start},
+                (*box[:axis], range(1), *box[axis + 1 :]),
+            )
+        elif stored.ragged and self.sequence != self.whole_batch:
+            axis, offset = 0, {"offset": self.sequence}
         access, stream = (
-            access_of(stored, slot, box, self.geometry, of_one_sequence, banks if slot else 1),
+            access_of(stored, slot, box, self.geometry, axis, banks if slot else 1),
             self._stream(unit, stored),
         )
-        address = {"stream": stream, f"address_{stream}": access.address}
+        address = {"stream": stream, f"address_{stream}": access.address, **offset}
         return access.fields | address | self.clip(access.levels - 1, access.tokens), access
 
     def _stream(self, unit: str, stored: Stored) -> int:
         """With a running address for each activation, the tiles and stripes of a large design roll into loops."""
+        if stored.pace:
+            return _STREAMS + stored.pace
         if not self.geometry.scratchpad or self.geometry.engine or stored.is_weight or stored.ragged:
             return 0
         streams = self._streams[unit]
         return streams.setdefault(stored.tensor, len(streams) % _STREAMS + ("read" in unit))
 
 
+def _scalar_spans(stored: Stored, fields: Mapping[str, int]) -> list[Span]:
+    return [Span("scalars", fields["offset"], fields["offset"] + 1)] if stored.indexing else []
+
+
+def _as_codes(stored: Stored, box: Box) -> tuple[Stored, Box]:
+    """The bus words of some filters, scales included, as elements of the codes' width."""
+    placement, codes = stored.placement, stored.placement.codes
+    assert codes is not None
+    start, stop, row = (
+        codes.words(n) * codes.bus_bits // CODE_BITS for n in (box[-1].start, box[-1].stop, placement.shape[-1])
+    )
+    seen = stored.seen_as((*placement.shape[:-1], row))
+    return replace(seen, placement=replace(seen.placement, dtype=DType(CODE_BITS))), (*box[:-1], range(start, stop))
+
+
 def _rows_adjoin(stored: Stored, box: Box, to: Destination) -> bool:
     """Whether the box has whole rows, which follow each other with no gap, both where they lie and where they go."""
     placement = stored.placement
-    if len(placement.shape) < 2 or stored.ragged or to.settings is not None:
+    if len(placement.shape) < 2 or stored.ragged or stored.indexing or to.settings is not None:
         return False
     return box[-2].step == 1 and len(box[-1]) == placement.row_length == to.pitches[-2]
 

@@ -170,11 +170,16 @@ class VectorCommands:
         row_values: int,
         goes_on: bool = False,
         handover: Destination | None = None,
+        resumes: bool = False,
     ) -> None:
-        """A pass that leaves a value for each row. It may also hand what it reduces over to the input buffer."""
+        """A pass that leaves a value for each row, or `resumes` from the one that the last such pass left.
+
+        It may also hand what it reduces over to the input buffer.
+        """
         how, last_operand = job.passes[number - 1]
         fields = {"pass_number": number, "row_combine": self._row_combines.index(how), "open": int(goes_on)}
         fields["last_operand"] = min(last_operand, len(walk.addresses) - 1)
+        fields |= {"row_resume": 1} if resumes else {}
         lanes = self._geometry.pass_lanes(job)
         if lanes < self._geometry.vector_lanes and not self._processor:
             fields["idle_lanes"] = (1 << self._geometry.vector_lanes) - (1 << lanes)
@@ -232,7 +237,7 @@ class VectorCommands:
             "combine": self._combines.index(job.combine),
             "tail": (length - 1) % lanes,
         }
-        fields |= transfers.clip(len(levels) - 1, walk.tokens) | ({"to_length": 1} if walk.to_length else {})
+        fields |= transfers.clip(len(levels) - 1, walk.tokens) | (transfers.to_length if walk.to_length else {})
         number, reads, writes = own.get("pass_number", 0), list(walk.reads), []
         steps = 0 if own.get("suspend") else self._geometry.steps_of(job, number)
         if self._processor and steps:

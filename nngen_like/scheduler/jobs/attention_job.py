@@ -8,6 +8,7 @@ from functools import cached_property
 
 from nngen_like.core.formula import Expr, constant, known_within, where
 from nngen_like.operators.attention import Product, scaled_dot_product_attention
+from nngen_like.operators.cache import cached_attention
 from nngen_like.operators.convolution import conv2d
 from nngen_like.operators.tensor import Across, Tensor
 
@@ -16,6 +17,7 @@ from .row_passes import MOST_ROWS, Passes
 from .shared_formula import Range
 
 _FEWEST_CAUSAL_ROWS, _CAUSAL_TILES = 16, 8  # a tile's second product runs to its last query's keys
+_CACHED_ROWS, _MOST_HEADS_TOGETHER = 48, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,16 @@ class AttentionJob(Job):
         return self.operator.averaged(sums, total, term)
 
 
+def heads_together(job: AttentionJob) -> int:
+    """Behind a cache, the heads that share their keys share a tile, so that a page is read once for them all."""
+    group = job.operator.sizes.heads // job.operator.sizes.key_heads
+    divisors = (n for n in range(1, _MOST_HEADS_TOGETHER + 1) if group % n == 0)
+    return max(divisors) if isinstance(job.operator, cached_attention) else 1
+
+
 def usual_rows(job: AttentionJob) -> int:
     queries = job.operator.sizes.queries
+    if isinstance(job.operator, cached_attention):
+        return min(queries, max(_CACHED_ROWS // heads_together(job), 1))
     most = min(max(queries // _CAUSAL_TILES, _FEWEST_CAUSAL_ROWS), MOST_ROWS) if job.operator.causal else MOST_ROWS
     return min(queries, most)

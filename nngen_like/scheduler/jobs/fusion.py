@@ -13,6 +13,7 @@ from nngen_like.operators.elementwise import Elementwise
 from nngen_like.operators.filled import full_imm
 from nngen_like.operators.gather import Gathering
 from nngen_like.operators.graph import consumers
+from nngen_like.operators.indexed import take_rows
 from nngen_like.operators.matrix import matmul
 from nngen_like.operators.movement import concat, reshape, transpose
 from nngen_like.operators.pooling import Pool
@@ -57,6 +58,7 @@ class Fusion:
     views: dict[Tensor, Tensor]  # results that are another tensor's bytes, and that tensor
     addressed: frozenset[Tensor]  # concatenations and slices that their readers assemble while loading
     transposed: frozenset[Tensor]  # batches of matrices that their readers transpose while loading
+    chosen: frozenset[Tensor]  # those whose readers load each matrix from where its index says
 
     def stored_operands(self, group: Group) -> list[Tensor]:
         """The tensors whose memory a group reads."""
@@ -67,12 +69,13 @@ class Fusion:
     def _owners(self, tensor: Tensor) -> list[Tensor]:
         found, stack = {tensor: None}, [tensor]
         while stack:
-            if (top := stack.pop()) in self.addressed or top in self.transposed:
+            if self._rides_on_loads(top := stack.pop()):
                 stack += [arg for arg in top.args if arg not in found]
                 found |= dict.fromkeys(top.args)
-        return [
-            self.views.get(each, each) for each in found if each not in self.addressed and each not in self.transposed
-        ]
+        return [self.views.get(each, each) for each in found if not self._rides_on_loads(each)]
+
+    def _rides_on_loads(self, tensor: Tensor) -> bool:
+        return tensor in self.addressed or tensor in self.transposed or tensor in self.chosen
 
 
 def fuse(
@@ -90,8 +93,10 @@ def fuse(
     stored = {*outputs, *unfused}
     addressed = _addressed([tensor for tensor in tensors if tensor not in stored and tensor not in tiled], readers)
     transposed = frozenset(t for t in tensors if t not in stored and _loads_transpose(t, readers[t], addressed))
+    takes = (t for t in tensors if isinstance(t, take_rows) and t not in stored and len(t.shape) == 3)
+    chosen: frozenset[Tensor] = frozenset(t for t in takes if _are_only_filters(t, readers[t]))
     inlined = (t for t in tensors if _is_number(t) and t not in stored and all(_streams(r, t) for r in readers[t]))
-    taken: set[Tensor] = {*views, *addressed, *transposed, *inlined}
+    taken: set[Tensor] = {*views, *addressed, *transposed, *chosen, *inlined}
 
     def private(tensor: Tensor, members: Sequence[Tensor]) -> bool:
         free = tensor.output_chainable and tensor not in taken and tensor not in stored
@@ -104,7 +109,7 @@ def fuse(
             taken.update(member for member in groups[-1].members if not _is_number(member))
     if chains_loads and not any(isinstance(tensor, scaled_dot_product_attention | ragged) for tensor in tensors):
         groups = _with_load_chains(groups, readers, {*stored, *tiled})
-    return Fusion(tuple(reversed(groups)), views, addressed, transposed)
+    return Fusion(tuple(reversed(groups)), views, addressed, transposed, chosen)
 
 
 def _with_load_chains(
@@ -192,7 +197,7 @@ def _loads_boxes(reader: Tensor, tensor: Tensor) -> bool:
     if isinstance(reader, conv2d):
         return is_only_first and reader.input_shape == as_image(tensor.shape)
     if isinstance(reader, Gathering):
-        return isinstance(reader, concat) or (is_only_first and not isinstance(reader, reshape))
+        return isinstance(reader, concat) or (is_only_first and not isinstance(reader, reshape | take_rows))
     return _streams(reader, tensor)
 
 
@@ -205,8 +210,12 @@ def _loads_transpose(tensor: Tensor, readers: Sequence[Tensor], addressed: Set[T
     """A lone matrix is read for every band, so it pays to transpose it once."""
     rank = len(tensor.shape)
     swaps = isinstance(tensor, transpose) and rank > 2 and tensor.axes == (*range(rank - 2), rank - 1, rank - 2)
-    only_filters = all(isinstance(op, matmul) and op.filter is tensor and op.args.count(tensor) == 1 for op in readers)
-    return swaps and only_filters and tensor.args[0] not in addressed and tensor.dtype == tensor.args[0].dtype
+    is_plain = swaps and tensor.args[0] not in addressed and tensor.dtype == tensor.args[0].dtype
+    return is_plain and _are_only_filters(tensor, readers)
+
+
+def _are_only_filters(tensor: Tensor, readers: Sequence[Tensor]) -> bool:
+    return all(isinstance(op, matmul) and op.filter is tensor and op.args.count(tensor) == 1 for op in readers)
 
 
 def _group(result: Operator, private: Callable[[Tensor, Sequence[Tensor]], bool], sliding: Set[Tensor]) -> Group:

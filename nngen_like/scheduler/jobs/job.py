@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from nngen_like.core.bits import round_up
 from nngen_like.core.dtypes import DType
 from nngen_like.core.formula import Expr, fetch, port
 from nngen_like.core.placement import Placement
+from nngen_like.operators.cache import cache_pool
 from nngen_like.operators.convolution import conv2d
 from nngen_like.operators.gather import Index, along
+from nngen_like.operators.indexed import Indexed
 from nngen_like.operators.storage import Storage, placeholder
 from nngen_like.operators.tensor import Across, Entry, Shape, Stretches, Tensor
 from nngen_like.operators.window import Window
@@ -24,11 +27,28 @@ from nngen_like.scheduler.loops import Box, footprint, whole
 from .binding import Binding
 from .fusion import Group
 from .live_ranges import Slot
+from .repeats import Pace
 from .row_passes import Passes, RowPass
 from .shared_formula import ANYTHING, Range, variant_of
 
 WIDEST_CHANNEL_TILE = 512
 """The planner's, for a chain with channel operands. Their buffers hold two tiles."""
+
+
+@dataclass(frozen=True)
+class Scalars:
+    """Integers that a run loads into the scalar registers. One that is over `most` ends the run."""
+
+    tensor: Tensor
+    source: Source
+    most: int
+
+
+class Indexing(NamedTuple):
+    """A place on this axis stands for the one that its scalar names."""
+
+    axis: int
+    scalars: Scalars
 
 
 @dataclass(frozen=True)
@@ -43,11 +63,14 @@ class Stored:
     window: Box
     ragged: bool = False  # its first axis counts tokens, of which only those in use are moved
     slot: Slot | None = None  # its place, if it lies in the scratchpad
+    indexing: Indexing | None = None
+    pace: Pace = Pace.PASSING
 
     @property
     def is_weight(self) -> bool:
-        """Whether it is the same in every run."""
-        return isinstance(self.tensor, Storage) and not isinstance(self.tensor, placeholder)
+        """Whether it is the same in every run, and can be read from a copy in the scratchpad."""
+        is_stored = isinstance(self.tensor, Storage) and not isinstance(self.tensor, placeholder)
+        return is_stored and not self.indexing and not self.placement.codes
 
     def as_row(self) -> Stored:
         """The row of its window, as a stretch of the whole."""
@@ -62,7 +85,7 @@ class Stored:
 
     def seen_as(self, shape: Shape) -> Stored:
         """For a tensor with no padding between its rows."""
-        placement = replace(self.placement, shape=shape, row_length=shape[-1], blocks=None)
+        placement = replace(self.placement, shape=shape, row_length=shape[-1], blocks=None, codes=None)
         return replace(self, placement=placement, corner=(0,) * len(shape), window=whole(shape))
 
 
@@ -187,6 +210,21 @@ class Job:
         sources += [self.sliding.padding] if self.sliding and isinstance(self.sliding.padding, Source) else []
         filters = (each.filter for each in (layer, self.sliding) if each and each.filter)
         return (*(part for source in sources if source for part in source.stored), *filters)
+
+    @property
+    def scalars(self) -> list[Scalars]:
+        """Those that move its addresses."""
+        return list(dict.fromkeys(each.indexing.scalars for each in (*self.stored, self.result) if each.indexing))
+
+    @property
+    def indexed_axis(self) -> int | None:
+        """That of its loops on which each place has an address of its own, and so a tile."""
+        return self.group.gathering.indexed_axis if isinstance(self.group.gathering, Indexed) else None
+
+    @property
+    def ragged_axis(self) -> int | None:
+        """That of its loops which counts the tokens of a ragged batch."""
+        return 0 if self.result.ragged else self.indexed_axis if isinstance(self.group.result, cache_pool) else None
 
     def staged_box(self, operand: Operand, tile: Shape) -> Box:
         """The most that a tile needs of an operand in the stage buffer.

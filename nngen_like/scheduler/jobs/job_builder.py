@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from operator import add
 
@@ -13,10 +13,12 @@ from nngen_like.core.bits import next_power_of_two, round_up, signed_bits
 from nngen_like.core.dtypes import DType, uint1
 from nngen_like.operators import slice_
 from nngen_like.operators.attention import scaled_dot_product_attention
+from nngen_like.operators.cache import cache_pool, cached_attention
 from nngen_like.operators.convolution import conv2d
 from nngen_like.operators.elementwise import Elementwise
 from nngen_like.operators.gather import Gather, Index, along, identity
 from nngen_like.operators.host import extern
+from nngen_like.operators.indexed import Indexed, take_rows
 from nngen_like.operators.movement import concat, reshape
 from nngen_like.operators.pooling import Pool
 from nngen_like.operators.tensor import Shape, Stretches, Tensor
@@ -24,13 +26,14 @@ from nngen_like.scheduler.loops import Box, volume, whole
 
 from .attention_job import AttentionJob
 from .fusion import Fusion, Group, as_image
-from .job import Convolution, HostJob, Job, Operand, SideOperand, Sliding, Source, Stored, Table
+from .job import Convolution, HostJob, Indexing, Job, Operand, Scalars, SideOperand, Sliding, Source, Stored, Table
 from .memory_map import MemoryMap
+from .repeats import Pace
 
 
 class JobBuilder:
-    def __init__(self, fusion: Fusion, layout: MemoryMap, ragged: Set[Tensor]) -> None:
-        self._fusion, self._layout, self._ragged = fusion, layout, ragged
+    def __init__(self, fusion: Fusion, layout: MemoryMap, ragged: Set[Tensor], paces: Mapping[Tensor, Pace]) -> None:
+        self._fusion, self._layout, self._ragged, self._paces = fusion, layout, ragged, paces
         self._known_parts: dict[Tensor, tuple[Stored, ...]] = {}
         self._turns: Counter[int] = Counter()  # of the jobs whose tables take so many entries
 
@@ -60,6 +63,7 @@ class JobBuilder:
         streamed = [slot for slot, leaf in enumerate(leaves) if all(leaf is not each.leaf for each in side.values())]
         for role, tensor in group.depthwise.channel_tensors().items() if group.depthwise else ():
             side[f"{_kind(tensor)}_depthwise_{role}"] = SideOperand(tensor, self.source(tensor))
+        stored = self._stored(group.result, (*gather.space[:-1], group.result.shape[-1]))
         return Job(
             " + ".join(self._layout.placements[operator].name for operator in group.members),
             group,
@@ -68,12 +72,19 @@ class JobBuilder:
             gather.combine,
             tuple(operands[slot] for slot in streamed),
             tuple(leaves[slot] for slot in streamed),
-            self._stored(group.result, (*gather.space[:-1], group.result.shape[-1])),
+            self._indexed(head, head, head.shape) if isinstance(head, cache_pool) else stored,
             self._convolution(group.convolution, group.on_load) if group.convolution else None,
             self._placed_tables(group),
             side=side,
             sliding=self._sliding(group, gather) if group.slides else None,
         )
+
+    def scalars(self, tensor: Tensor, most: int) -> Scalars:
+        return Scalars(tensor, self.source(tensor), most)
+
+    def _indexed(self, operator: Indexed, tensor: Tensor, shape: Shape) -> Stored:
+        indexing = Indexing(operator.indexed_axis, self.scalars(operator.indices, operator.places - 1))
+        return replace(self._stored(tensor, shape), indexing=indexing, ragged=False)
 
     def _sliding(self, group: Group, gather: Gather) -> Sliding:
         operator, layer = group.head, group.depthwise
@@ -89,11 +100,22 @@ class JobBuilder:
             if operand is not None:
                 sources[operand] = self.source(operand, shape)
                 types.append(operand.dtype)
+        sources |= self._in_pages(operator) if isinstance(operator, cached_attention) else {}
         operands, result = tuple(Operand(None, (), dtype) for dtype in types), self._stored(operator, operator.shape)
         own = operator, operator.products(), sources
         return AttentionJob(
             result.placement.name, group, operator.shape, (), "first", operands, (), result, None, {}, *own
         )
+
+    def _in_pages(self, operator: cached_attention) -> dict[Tensor, Source]:
+        """The pools as (heads, pages, tokens, size), and the mask."""
+        assert operator.mask is not None
+        pages, mask = operator.k.shape[1] // operator.page, self._stored(operator.mask, operator.mask.shape)
+        parts = {operator.mask: replace(mask, pace=Pace.EARLIER)}
+        for pool in operator.k, operator.v:
+            stored = self._stored(pool, (pool.shape[0], pages, operator.page, pool.shape[2]))
+            parts[pool] = replace(stored, indexing=Indexing(1, self.scalars(operator.page_table, pages - 1)))
+        return {tensor: Source(part.placement.shape, tensor.dtype, (part,)) for tensor, part in parts.items()}
 
     def _placed_tables(self, group: Group) -> dict[Tensor, Table]:
         """Jobs take two places in turn, so that tables load while others are in use. Small ones keep low addresses."""
@@ -127,6 +149,9 @@ class JobBuilder:
         assert operator is not None
         if isinstance(operator, concat):
             source = self._joined(operator)
+        elif isinstance(operator, take_rows):
+            table = self._indexed(operator, operator.table, operator.table.shape)
+            source = Source(operator.shape, operator.dtype, (replace(table, window=whole(operator.shape)),))
         elif isinstance(operator, reshape):
             rows = self._stored(operator.source, (math.prod(operator.source.shape[:-1]), operator.source.shape[-1]))
             source = Source((operator.length,), operator.source.dtype, (replace(rows, ragged=False),), flat=True)
@@ -142,6 +167,8 @@ class JobBuilder:
         is_transposed = operator.filter in self._fusion.transposed
         if is_transposed:
             weights = self._stored(operator.filter.args[0], (matrices, window[2], filters))
+        elif isinstance(chosen := operator.filter, take_rows) and chosen in self._fusion.chosen:
+            weights = self._indexed(chosen, chosen.table, (chosen.places, filters, *window))
         else:
             weights = self._stored(operator.filter, (matrices * filters, *window))
         return Convolution(
@@ -183,8 +210,8 @@ class JobBuilder:
         layout, owner = self._layout, self._fusion.views.get(tensor, tensor)
         region, placement = layout.region_of.get(tensor, 0), replace(layout.placements[tensor], shape=shape)
         region, base = (region, layout.regions[region].address) if layout.has_bases else (0, 0)
-        where = region, base, (0,) * len(shape), whole(shape)
-        return Stored(owner, placement, *where, tensor in self._ragged, layout.slots.get(owner))
+        where, pace = (region, base, (0,) * len(shape), whole(shape)), self._paces.get(owner, Pace.PASSING)
+        return Stored(owner, placement, *where, tensor in self._ragged, layout.slots.get(owner), None, pace)
 
 
 def _side_operands(

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from nngen_like.operators.tensor import Tensor
 
 from .fusion import Fusion
+
+_LONG_LIFE = 32  # jobs
 
 
 class Slot(NamedTuple):
@@ -35,23 +37,26 @@ class Space:
     def __init__(self, capacity: float = math.inf) -> None:
         self._capacity = capacity
         self._taken: dict[int, list[tuple[int, int]]] = defaultdict(list)  # by job
+        self._lasting: dict[range, list[tuple[int, int]]] = defaultdict(list)  # a recurrence may keep thousands
         self.size = 0
 
-    def take(self, size: int, jobs: Iterable[int]) -> int | None:
+    def take(self, size: int, jobs: range) -> int | None:
         """The lowest address that is free during these jobs, if there is one."""
-        lists, address = [self._taken[job] for job in jobs], 0
+        among = jobs if len(jobs) <= len(self._taken) else [job for job in self._taken if job in jobs]
+        lists = [self._taken[job] for job in among if job in self._taken]
+        lists += (spans for own, spans in self._lasting.items() if own.start < jobs.stop and jobs.start < own.stop)
+        address = 0
         for start, stop in sorted({span for each in lists for span in each}):
             if address + size <= start:
                 break
             address = max(address, stop)
         if address + size > self._capacity:
             return None
-        for each in lists:
-            each.append((address, address + size))
-        self.size = max(self.size, address + size)
+        self.hold(Slot(address, size), jobs)
         return address
 
-    def hold(self, slot: Slot, jobs: Iterable[int]) -> None:
-        for job in jobs:
-            self._taken[job].append((slot.address, slot.address + slot.size))
-        self.size = max(self.size, slot.address + slot.size)
+    def hold(self, slot: Slot, jobs: range) -> None:
+        start, stop = slot.address, slot.address + slot.size
+        for spans in [self._lasting[jobs]] if len(jobs) > _LONG_LIFE else map(self._taken.__getitem__, jobs):
+            spans.append((spans.pop()[0] if spans and spans[-1][1] == start else start, stop))
+        self.size = max(self.size, stop)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from nngen_like.core.bits import ceil_div, index_bits, round_up
+from nngen_like.core.block_codes import BLOCK_SIZES, BlockCodes
 from nngen_like.core.errors import InputError
 from nngen_like.core.placement import Placement
 from nngen_like.hardware.config import Config
@@ -14,6 +15,7 @@ from nngen_like.hardware.program import Region
 from nngen_like.hardware.registers import MapRegister, Register
 from nngen_like.operators.convolution import conv2d
 from nngen_like.operators.graph import consumers, labels
+from nngen_like.operators.matrix import matmul
 from nngen_like.operators.storage import Storage, parameter, placeholder, variable
 from nngen_like.operators.storage_order import storage_order
 from nngen_like.operators.tensor import Tensor
@@ -75,6 +77,23 @@ def _packed_filters(
     return packed
 
 
+def _coded_filters(
+    readers: Mapping[Tensor, Sequence[Tensor]], placements: Mapping[Tensor, Placement], bus_bits: int
+) -> dict[Tensor, Placement]:
+    """Only the weights' loaders know the codes, so nothing else may read such a tensor."""
+    coded: dict[Tensor, Placement] = {}
+    for tensor, own in readers.items():
+        if isinstance(tensor, variable) and tensor.block is not None:
+            layers = (isinstance(op, matmul) and op.filter is tensor and op.args.count(tensor) == 1 for op in own)
+            if tensor.block not in BLOCK_SIZES or len(tensor.shape) != 2 or not all(layers) or tensor.dtype.width > 16:
+                raise tensor.refusal(
+                    f"its `block` must be one of {BLOCK_SIZES}, and it must be a matrix of up to 16 bits that is "
+                    "only ever the `b` of a matmul with transposed_b; or set `block` to None"
+                )
+            coded[tensor] = replace(placements[tensor], codes=BlockCodes(tensor.block, bus_bits))
+    return coded
+
+
 def lay_out(
     tensors: Sequence[Tensor],
     outputs: Sequence[Tensor],
@@ -91,6 +110,7 @@ def lay_out(
     placements = {t: Placement(names[t], t.dtype, t.shape, rows[t], -1) for t in tensors}
     if config.packed_filters:
         placements |= _packed_filters(fusion, consumers(tensors), placements, config)
+    placements |= {} if config.engine else _coded_filters(consumers(tensors), placements, config.bus_bits)
     sizes = {tensor: round_up(placed.size, config.offchipram_chunk_bytes) for tensor, placed in placements.items()}
     stored = storage_order(tensors)
     inputs = [tensor for tensor in stored if isinstance(tensor, placeholder)]

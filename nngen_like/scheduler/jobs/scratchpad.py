@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from nngen_like.core.bits import next_power_of_two, round_up
 from nngen_like.hardware.engine import MOST_BANKS
+from nngen_like.operators.cache import cache_pool
 from nngen_like.operators.tensor import Tensor
 
 from .cascades import Cascade, cascade_of, reaches, works_by_rows
@@ -46,10 +47,10 @@ _ORDERS: tuple[Callable[[_Block], tuple], ...] = (
 
 
 def movable(fusion: Fusion, outputs: Sequence[Tensor], jobs: Sequence[Job | HostJob]) -> set[Tensor]:
-    """The results that the host never sees."""
+    """The results that the host never sees, and that no later run needs."""
     calls = [group for group, job in zip(fusion.groups, jobs, strict=True) if isinstance(job, HostJob)]
     seen = [*outputs, *(tensor for group in calls for tensor in (group.result, *group.result.args))]
-    results: set[Tensor] = {group.result for group in fusion.groups}
+    results: set[Tensor] = {group.result for group in fusion.groups if not isinstance(group.result, cache_pool)}
     return results - {fusion.views.get(tensor, tensor) for tensor in seen}
 
 

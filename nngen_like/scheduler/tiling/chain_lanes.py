@@ -59,7 +59,7 @@ def _keeps_all_lanes(job: Job, geometry: Geometry) -> bool:
 
     A design with a scratchpad is one for a board, and is to be fast: its array would wait for the passes over rows.
     """
-    is_ragged = isinstance(job, AttentionJob) and job.operator.ragged is not None
+    is_ragged = isinstance(job, AttentionJob) and job.operator.ragged is not None and not job.scalars
     return job.sliding is not None or is_ragged or bool(job.passes and geometry.scratchpad)
 
 

@@ -130,7 +130,7 @@ def _pixels(job: Job, band: Shape) -> Box:
 
 def _parts(convolution: Convolution, geometry: Geometry) -> Iterator[Shape]:
     _, rows, columns, channels = convolution.operator.filter_shape
-    word = geometry.word(convolution.operator.filter.dtype)
+    word = geometry.filter_word(convolution.operator)
     sizes = itertools.chain(
         ((size, columns, channels) for size in halves(rows)),
         ((1, size, channels) for size in halves(columns)),
@@ -149,7 +149,7 @@ def _channel_parts(layer: conv2d, geometry: Geometry) -> list[Shape]:
         or geometry.intrinsic
     ):
         return []
-    word = max(geometry.word(layer.filter.dtype), geometry.word(layer.input.dtype))
+    word = max(geometry.filter_word(layer), geometry.word(layer.input.dtype))
     parts: list[Shape] = [(rows, columns, size) for size in halves(channels, word)]
     fitting = [part for part in parts[1:] if 2 * geometry.weight_words(layer, part) <= geometry.weight_capacity]
     return fitting[:_REDUCTIONS_TRIED]

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from nngen_like.core.bits import ceil_div, next_power_of_two, previous_power_of_two
+from nngen_like.core.block_codes import CODE_BITS, BlockCodes
 from nngen_like.core.dtypes import DType
 from nngen_like.hardware.accelerator import Dram
 from nngen_like.hardware.config import Config
@@ -96,15 +97,23 @@ class Geometry:
         """What the further AXI masters gain for a set of filters, over one loader. 0 where they do not serve it."""
         if not self.weight_shares or self.groups_at_once(layer, layer.filter_shape[1:]) > 1:
             return 0
-        wanted = (
-            self.bus_bits / 8 / self.load_cycles(self.word(layer.filter.dtype), layer.filter.dtype, self.weight_lanes)
-        )
+        stored = DType(CODE_BITS) if self.codes_of(layer) else layer.filter.dtype
+        wanted = self.bus_bits / 8 / self.load_cycles(self.word(stored), stored, self.weight_lanes)
         together = min(layer.filters_per_group, self.array_outputs) / len(self.weight_shares[1])
         return max(min(together, (self.dram.bandwidth or math.inf) / wanted), 1)
 
     def word(self, dtype: DType) -> int:
         """Elements in a bus word."""
         return max(self.bus_bits // dtype.stored_width, 1)
+
+    def codes_of(self, layer: conv2d) -> BlockCodes | None:
+        """How its weights are stored, if that is in blocks. An engine that is built takes plain ones."""
+        block = getattr(layer.filter, "block", None)
+        return BlockCodes(block, self.bus_bits) if block and not self.engine else None
+
+    def filter_word(self, layer: conv2d) -> int:
+        """A load of weights begins at a multiple of so many."""
+        return codes.group if (codes := self.codes_of(layer)) else self.word(layer.filter.dtype)
 
     def beats(self, elements: int, dtype: DType) -> int:
         return ceil_div(elements * dtype.stored_width, self.bus_bits)
@@ -155,6 +164,9 @@ class Geometry:
 
     def weight_row_cycles(self, layer: conv2d, channels: int) -> int:
         """To load one tap of one filter."""
+        if codes := self.codes_of(layer):
+            chunks = self.load_cycles(channels, DType(CODE_BITS), min(self.weight_lanes, codes.block))
+            return (chunks + ceil_div(channels, codes.group)) * self.digits(layer).weight
         return self.load_cycles(channels, layer.filter.dtype, self.weight_lanes) * self.digits(layer).weight
 
     def requantizers_of(self, layer: conv2d) -> int:

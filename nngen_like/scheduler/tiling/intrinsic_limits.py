@@ -47,7 +47,7 @@ def _obstacle(job: Job, layer: conv2d, geometry: Geometry, intrinsic: Intrinsic)
             operand = "input is" if what == "x" else "weights are"
             return f"takes {port} as {what}, and this layer's {operand} {dtype}; narrow that type, declare {wider}"
 
-    word = min(geometry.word(layer.filter.dtype), layer.filter_shape[3])
+    word = min(geometry.filter_word(layer), layer.filter_shape[3])
     least, held = layer.terms_per_sum if is_attention else word, most_terms(layer, intrinsic)
     if held >= least:
         return None

@@ -124,6 +124,7 @@ def layer_kind(layer: conv2d) -> tuple:
         layer.filter_shape,
         layer.input.dtype,
         layer.filter.dtype,
+        getattr(layer.filter, "block", None),
         layer.groups,
         layer.window.span,
         layer.filter_batch,

@@ -16,7 +16,7 @@ from nngen_like.scheduler.jobs.attention_job import AttentionJob, usual_rows
 from nngen_like.scheduler.jobs.job import WIDEST_CHANNEL_TILE, Job
 from nngen_like.scheduler.jobs.wide_layers import check_narrow_array, digits_of
 
-from .attention_tiling import head_words, tile_sizes
+from .attention_tiling import head_words, keys_at_once, tile_sizes
 from .chain_lanes import with_lane_limits
 from .dot_tiling import smallest_input
 from .geometry import Geometry, bus_geometry
@@ -206,11 +206,11 @@ def _size_dot_buffers(jobs: Sequence[Job], geometry: Geometry, config: Config) -
     longest = max(geometry.weight_words(layer, layer.filter_shape[1:]) for layer in layers)
     words = min(max(2 * longest, _RAM_DEPTH), _DEEPEST_WEIGHTS)
     elements = max(min(2 * max(map(_band, layers)), _LARGEST_INPUT), _RAM_DEPTH * geometry.input_lanes)
-    shortest = {layer: min(geometry.word(layer.filter.dtype), layer.filter_shape[3]) for layer in layers}
+    shortest = {layer: min(geometry.filter_word(layer), layer.filter_shape[3]) for layer in layers}
     least_input = max((smallest_input(job, geometry) for job in jobs if job.convolution), default=0)
     for job in attentions:  # it does not cut its reductions into parts
         words = max(words, min(2 * head_words(job, geometry), _DEEPEST_HEADS))
-        shortest |= {layer: layer.terms_per_sum for layer in job.products}
+        shortest |= zip(job.products, (job.operator.sizes.key_size, keys_at_once(job)), strict=True)
         least_input = max(least_input, tile_sizes(job, 1, geometry).input)
     blocks = (each.block or 0 for each in config.schedule.values() if geometry.requantizers > _WIDEST_DEEP_CHANNELS)
     return replace(

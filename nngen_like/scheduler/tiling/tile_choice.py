@@ -11,7 +11,7 @@ from typing import NamedTuple
 from nngen_like.core.errors import InputError
 from nngen_like.hardware.overrides import Override
 from nngen_like.operators.tensor import Operator, Shape, Tensor
-from nngen_like.scheduler.jobs.attention_job import AttentionJob
+from nngen_like.scheduler.jobs.attention_job import AttentionJob, heads_together
 from nngen_like.scheduler.jobs.job import HostJob, Job
 from nngen_like.scheduler.jobs.row_passes import MOST_ROWS
 from nngen_like.scheduler.loops import tile_count
@@ -102,7 +102,7 @@ def _dot_tiling(job: Job, geometry: Geometry, fixed: Override) -> DotTiling:
     if fixed.block:
         _check_sizes(job, "block", (fixed.block,), job.space[3:], geometry.word(job.result.placement.dtype))
     if fixed.part:
-        _check_sizes(job, "part", fixed.part, layer.filter_shape[1:], geometry.word(layer.filter.dtype))
+        _check_sizes(job, "part", fixed.part, layer.filter_shape[1:], geometry.filter_word(layer))
         if math.prod(fixed.part) > (most := most_terms(layer, geometry.intrinsic)):
             raise _illegal(job, f"part is {fixed.part}, and the intrinsic's sums hold only {most} terms; give fewer")
     if tiling := tile_dot_job(job, geometry, fixed):
@@ -119,6 +119,8 @@ def _vector_tile(job: Job, geometry: Geometry, fixed: Override) -> Shape:
         job.sliding or tile[: len(job.space)] != one_row(job, geometry.lanes_of(job))
     ):  # its words stay open
         _check_sizes(job, "tile", tile[: len(job.space)], job.space, geometry.word(job.result.placement.dtype))
+    if job.indexed_axis is not None and tile[job.indexed_axis] > 1:
+        raise _illegal(job, f"each index has an address of its own, so axis {job.indexed_axis} of {tile} must be 1")
     if job.passes and math.prod(tile[:-1]) > (MOST_ROWS if tile[-1] == job.space[-1] else 1):
         raise _illegal(job, f"a tile holds up to {MOST_ROWS} whole rows, or a part of one, not {tile}")
     needs = {"stage": (stage_size(job, tile, geometry), geometry.stage_capacity)}
@@ -129,7 +131,7 @@ def _vector_tile(job: Job, geometry: Geometry, fixed: Override) -> Shape:
 
 def _attention_rows(job: AttentionJob, geometry: Geometry, fixed: Override) -> int:
     if fixed.tile:
-        _check_sizes(job, "tile", fixed.tile, (min(job.operator.sizes.queries, MOST_ROWS),), 1)
+        _check_sizes(job, "tile", fixed.tile, (min(job.operator.sizes.queries, MOST_ROWS // heads_together(job)),), 1)
     rows = fixed.tile[0] if fixed.tile else tile_attention(job, geometry, fixed.double_buffer)
     needs = attention_needs(job, rows, geometry)
     if any(size * (2 if fixed.double_buffer else 1) > room for size, room in needs.values()):

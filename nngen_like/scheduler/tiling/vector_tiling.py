@@ -55,9 +55,9 @@ def tile_vector_job(job: Job, geometry: Geometry, double_buffer: bool | None) ->
             for held in ((1,) if double_buffer is False else (2, 1))
         )
         return min(next(filter(None, fitting)), key=cycles)
-    tile = shape
+    tile = tuple(1 if axis == job.indexed_axis else size for axis, size in enumerate(shape))
     if (widest := max(job.widest_tile, word)) < job.space[-1]:
-        tile = one_row(job, widest) if job.passes else (*job.space[:-1], widest, *job.window)
+        tile = one_row(job, widest) if job.passes else (*tile[: len(job.space) - 1], widest, *job.window)
     elif job.passes:
         tile = _whole_rows(job, geometry, 1 if double_buffer is False else 2, cycles)
         if 2 * stage_size(job, tile, geometry) <= geometry.stage_capacity or math.prod(tile[:-1]) > 1:

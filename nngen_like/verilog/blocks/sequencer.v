@@ -1,6 +1,6 @@
 // Runs one unit's program. It prepares the next descriptor while the unit works on the current one.
 // A fetch takes two cycles, since the ROM's output is registered. While `clear` is high, the first one is under way.
-// IF, JUMP and SKIP serve ragged batches: they pass over commands that the lengths leave no work for.
+// IF, JUMP and SKIP pass over the commands that the scalars, such as a batch's lengths, leave no work for.
 module DESIGN_sequencer #(
   parameter ADDRESS_BITS = 8,
   parameter COUNT_BITS = 8,

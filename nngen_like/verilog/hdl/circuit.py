@@ -133,7 +133,8 @@ class Circuit:
     ) -> dict[str, Bits]:
         """Instantiate a hand-written block. An output given as a width gets a wire of its own."""
         wires = {port: self.wire(f"{name}_{port}", to) if isinstance(to, int) else to for port, to in outputs.items()}
-        self._instance(self.library.block(block), name, parameters, inputs, wires)
+        clock = {"clk": self.clock} if re.search(r"\bclk\b", _block_text(block)) else {}
+        self._instance(self.library.block(block), name, parameters, clock | dict(inputs), wires)
         return wires
 
     def instance(
@@ -146,7 +147,7 @@ class Circuit:
         }
         needed = {port: inputs[port] for port in child.inputs if port != "clk"}
         assert all(len(bits) == len(child.inputs[port]) for port, bits in needed.items())
-        self._instance(child.module, name, {}, needed, wires)
+        self._instance(child.module, name, {}, {"clk": self.clock, **needed}, wires)
         return wires
 
     def _instance(
@@ -157,7 +158,7 @@ class Circuit:
         inputs: Mapping[str, Bits | Node],
         outputs: Mapping[str, Bits],
     ) -> None:
-        ports = [("clk", self.clock.v), *((port, expression(value)) for port, value in inputs.items())]
+        ports = [(port, expression(value)) for port, value in inputs.items()]
         ports += [(port, bits.target) for port, bits in outputs.items()]
         self.module.Instance(module, name, list(parameters.items()), ports)
 

@@ -107,7 +107,7 @@ def _address_channel(descriptor: Descriptor, engine: Engine, channel: str, allow
     shift, address_bits = beat_shift(engine), word_address_bits(engine)
     offset_bits = max(engine.offset_bits, shift + 1)
     next_run = unit.wire("next_run")
-    (offset,), _, last = descriptor.nest("", [descriptor.chosen("address", "stream", offset_bits)], next_run)
+    (offset,), _, last = descriptor.nest("", [descriptor.first_address(offset_bits)], next_run)
 
     base = unit.input("global_offset", address_bits)
     if engine.loadable_hash:

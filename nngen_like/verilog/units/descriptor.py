@@ -15,7 +15,7 @@ from nngen_like.hardware.units.unit import is_sequencers
 from nngen_like.verilog.hdl.circuit import Circuit, Library
 from nngen_like.verilog.hdl.wiring import Bits, Node, choose, equals, expression, join, number
 
-from .lengths import cut_to_length
+from .scalars import with_scalars
 
 
 class Descriptor:
@@ -82,13 +82,12 @@ class Descriptor:
             self.upcoming[field.name] = _decoded(field, upcoming)
             stored[field.name] = upcoming.as_signed(field.signed)
         taken = {f.name: (stored[f.name], f.shift) for f in self._sequencer.fields if not is_sequencers(f.name)}
-        if self._sequencer.has_guards:
+        if self._sequencer.reads_scalars:
             join(stored.values()).discard()
-            cut, settled = cut_to_length(
-                circuit, self._engine, self._sequencer, stored, self.upcoming["sequence"], update
-            )
-            circuit.assign(self._guarding["live"], cut.pop("live"))
-            circuit.assign(self._guarding["tested"], vg.Land(settled.v, circuit.input("lengths_ready").v))
+            cut, settled = with_scalars(circuit, self._engine, self._sequencer, stored, self.upcoming, update)
+            if self._sequencer.has_guards:
+                circuit.assign(self._guarding["live"], cut.pop("live"))
+                circuit.assign(self._guarding["tested"], vg.Land(settled.v, circuit.input("scalars_ready").v))
             taken |= {name: (bits, 0) for name, bits in cut.items()}
             conditions.append(settled.v)
         taking = []
@@ -137,6 +136,13 @@ class Descriptor:
         numbers = [int(match[1]) for name in self._values if (match := re.fullmatch(rf"{field}_(\d+)", name))]
         options = [self[f"{field}_{index}"].fit(width) for index in range(1 + max(numbers))]
         return self.circuit.wire(f"chosen_{field}", width, choose(self[selector], options))
+
+    def first_address(self, width: int) -> Bits:
+        """That of the command's stream, moved by any scalar."""
+        address = self.chosen("address", "stream", width)
+        if "moved" not in self._values:
+            return address
+        return self.circuit.wire("moved_address", width, address.v + self["moved"].fit(width).v)
 
     def settings(self, ports: Iterable[str]) -> dict[str, Bits]:
         """The fields among a formula's ports."""

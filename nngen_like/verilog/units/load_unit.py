@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import veriloggen as vg
 
-from nngen_like.core.bits import index_bits
+from nngen_like.core.bits import index_bits, unsigned_bits
+from nngen_like.core.block_codes import CODE_BITS, ENTRY_BITS
 from nngen_like.hardware.digits import DIGIT_BITS
 from nngen_like.hardware.engine import Array, Buffer, Engine, Format
 from nngen_like.hardware.units.load import Origin, chain_delay, weights_from_memory
@@ -44,6 +45,9 @@ class _LoadUnit:
         self._chunk = self._walker(step)
         self._address, finished = unit.registered(chunk_address=address, finished=descriptor.finish)
         self._held = number(0, 1)
+        if engine.largest_scalar and not port:
+            most = descriptor["most"].fit(unsigned_bits(engine.largest_scalar))
+            unit.output("to_scalars_most", len(most), *unit.registered(largest_scalar=most))
         ports: dict[Buffer, WritePort] = {}
         for buffer in sorted(self._buffers, key=lambda buffer: buffer.name != "held"):
             if buffer.name == "held":
@@ -69,7 +73,7 @@ class _LoadUnit:
         unit, descriptor, engine = self.unit, self._descriptor, self._engine
         formats = [format for buffer in self._buffers for format in buffer.formats]
         bus_bits, lanes = self._word_bits, max(buffer.lanes for buffer in self._buffers)
-        word_bits = max([bus_bits, *(format.dtype.stored_width for format in formats)])
+        word_bits = max([bus_bits, *(format.stored_width for format in formats)])
         lane_bits = max(index_bits(lanes), 1)
         part_bits = max([1, *(index_bits(bus_bits // format.bits) for format in formats)])
         contested = ["stage"] * bool(engine.array) + ["input"] * bool(
@@ -77,6 +81,7 @@ class _LoadUnit:
         )
         claims = [vg.Land(self._writes(name), unit.input(f"{name}_claimed").v) for name in contested if not self._port]
         taken = unit.wire("word_taken")
+        words = self._without_scales(step, taken) if any(format.block for format in formats) else self._words(taken)
         chunk = unit.block(
             "load_walker",
             "chunk",
@@ -97,7 +102,7 @@ class _LoadUnit:
                 "run_ends": vg.Uand(self._at_end[:2].v),
                 "command_ends": self._last,
                 "port_claimed": vg.Ors(*claims) if claims else number(0, 1),
-                **self._words(taken),
+                **words,
             },
             {
                 "finish": descriptor.finish,
@@ -108,6 +113,25 @@ class _LoadUnit:
         )
         join(chunk[name] for name in ("word", "part", "mask", "last_lane")).discard()
         return chunk
+
+    def _without_scales(self, step: Bits, taken: Bits) -> dict[str, Node]:
+        """The words for the walker. It does not see those that hold the scales of blocks of weights."""
+        unit, bus_bits, chunks = self.unit, self._engine.config.bus_bits, self._descriptor["block_chunks"]
+        is_scales, wanted = unit.wire("scales_taken"), unit.wire("scales_wanted")
+        words = self._words(unit.wire("any_word_taken", 1, vg.Lor(taken.v, is_scales.v)))
+        word, valid = unit.wire("next_word", self._word_bits, words["bus_word"]), words["bus_valid"]
+        is_walking = vg.Land(self._descriptor.busy.v, vg.Ulnot(self._descriptor.start.v))
+        unit.assign(is_scales, vg.Ands(is_walking, wanted.v, valid))
+        self._entry = unit.block(
+            "block_scales",
+            "scales",
+            {"BUS_BITS": bus_bits, "CHUNK_BITS": len(chunks), "ENTRY_BITS": ENTRY_BITS},
+            {"start": self._descriptor.start, "block_chunks": chunks, "taken": is_scales, "bus_word": word[:bus_bits]}
+            | {"step": step, "row_ends": self._at_end[0]},
+            {"wanted": wanted, "entry": ENTRY_BITS},
+        )["entry"]
+        self._entry.discard()
+        return {"bus_word": word.v, "bus_valid": vg.Land(valid, vg.Ulnot(wanted.v))}
 
     def _words(self, taken: Bits) -> dict[str, Node]:
         """The next bus word, from memory or from the scratchpad."""
@@ -163,7 +187,7 @@ class _LoadUnit:
 
     def _unpacked(self, format: Format, name: str) -> list[Bits]:
         """The chunk's elements, or the one digit of each that the format takes."""
-        stored = self._part(format.bits).split(format.lanes)
+        stored = (self._scaled(format, name) if format.block else self._part(format.bits)).split(format.lanes)
         elements = [bits.fit(format.dtype.width).as_signed(format.dtype.signed) for bits in stored]
         if not (digit := format.digit):
             return elements
@@ -177,6 +201,16 @@ class _LoadUnit:
                 for lane, bits in enumerate(elements)
             ]
         return [bits.as_signed().shifted(-lowest) for bits in elements]
+
+    def _scaled(self, format: Format, name: str) -> Bits:
+        width, entry = format.dtype.width, self._entry
+        return self.unit.block(
+            "block_weights",
+            f"{name}_scaled",
+            {"LANES": format.lanes, "WIDTH": width},
+            {"codes": self._part(format.bits), "zero_point": entry[:CODE_BITS], "scale": entry[CODE_BITS:].fit(width)},
+            {"weights": format.lanes * width},
+        )["weights"]
 
     def _write_port(self, buffer: Buffer) -> WritePort:
         self.unit.comment(f"The write port of the {buffer.name} buffer.")

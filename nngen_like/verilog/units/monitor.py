@@ -86,8 +86,8 @@ def monitor(library: Library, engine: Engine) -> Circuit:
             for name in ("error", "error_address")
         }
     error = caught["error"]
-    if engine.lengths:
-        too_long, refused = unit.input("lengths_failed"), unit.reg("length_refused")
+    if engine.largest_scalar:
+        too_long, refused = unit.input("scalars_failed"), unit.reg("length_refused")
         zeroed = vg.If(vg.Lor(reset.v, begins.v))(refused.set(number(0, 1)))
         unit.clocked(zeroed.Elif(vg.Land(too_long.v, vg.Ulnot(error[1].v)))(refused.set(number(1, 1))))
         failed = vg.Lor(failed, too_long.v)

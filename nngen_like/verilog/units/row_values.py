@@ -16,7 +16,7 @@ from nngen_like.verilog.hdl.pipeline import Pipeline, build_formulas, formula_in
 from nngen_like.verilog.hdl.wiring import Bits, choose, equals, join, number
 
 _JOINS = {"sum": operator.add, "max": maximum, "min": minimum}
-_WITH_THE_ROW = "ends_row", "row_combine", "pass_number", "row"
+_WITH_THE_ROW = "ends_row", "row_combine", "pass_number", "row", "row_resume"
 
 
 class RowMemory:
@@ -61,33 +61,43 @@ class RowMemory:
         operands |= {f"used_{i}": flags["mask"][i] for i in range(len(lanes))}
         join(operands.values()).discard()
         combined = tree.place(unit, "row_tree", operands).fit(rows.bits)
-        late = unit.delayed("combined_row", {"valid": flags["valid"]}, tree.latency, clear=True)
-        late |= unit.delayed("combined_row", {name: flags[name] for name in _WITH_THE_ROW}, tree.latency)
+        latency = max(tree.latency, flags["row_resume"].value is None)  # in which an earlier value is read
+        combined = unit.delayed("combined_row", {"value": combined}, latency - tree.latency)["value"]
+        late = unit.delayed("combined_row", {"valid": flags["valid"]}, latency, clear=True)
+        late |= unit.delayed("combined_row", {name: flags[name] for name in _WITH_THE_ROW}, latency)
         join(late.values()).discard()
 
         kept, starts = unit.reg("row_so_far", rows.bits), unit.reg("row_starts")
+        ends = unit.wire("row_ends", 1, vg.Land(late["valid"].v, late["ends_row"].v))
+        done, row, which = unit.registered(row_is_whole=ends, whole_row=late["row"], whole_pass=late["pass_number"])
+        shape = {"WIDTH": rows.bits, "ADDRESS_BITS": index_bits(rows.capacity)}
+        written = {"write": done, "write_address": row, "write_data": kept}
+        before, is_new = kept, starts
+        if flags["row_resume"].value is None:
+            unit.comment("A long row comes in several commands, and each goes on from what the last one left.")
+            asked = unit.delayed("asked", {"row": flags["row"]}, latency - 1)["row"]
+            left = unit.block("ram", "left", shape, written | {"read_address": asked}, {"read_data": rows.bits})
+            before = unit.wire("row_before", rows.bits, vg.Cond(starts.v, left["read_data"].v, kept.v))
+            is_new = unit.wire("row_is_new", 1, vg.Land(starts.v, vg.Ulnot(late["row_resume"].v)))
         joined = {
-            "sum": lambda: kept.v + combined.v,
-            "max": lambda: vg.Cond(vg.LessThan(kept.s, combined.s), combined.v, kept.v),
-            "min": lambda: vg.Cond(vg.LessThan(combined.s, kept.s), combined.v, kept.v),
+            "sum": lambda: before.v + combined.v,
+            "max": lambda: vg.Cond(vg.LessThan(before.s, combined.s), combined.v, before.v),
+            "min": lambda: vg.Cond(vg.LessThan(combined.s, before.s), combined.v, before.v),
         }
         more = unit.wire("row_joined", rows.bits, choose(late["row_combine"], [joined[how]() for how in rows.combines]))
         unit.clocked(
-            vg.If(late["valid"].v)(kept.set(vg.Cond(starts.v, combined.v, more.v)), starts.set(late["ends_row"])),
+            vg.If(late["valid"].v)(kept.set(vg.Cond(is_new.v, combined.v, more.v)), starts.set(late["ends_row"])),
             vg.If(unit.clear.v)(starts.set(number(1, 1))),
         )
-        ends = unit.wire("row_ends", 1, vg.Land(late["valid"].v, late["ends_row"].v))
-        done, row, which = unit.registered(row_is_whole=ends, whole_row=late["row"], whole_pass=late["pass_number"])
         for pass_number, value in self._stored.items():
             unit.block(
                 "ram",
                 f"row_values_{pass_number}",
-                {"WIDTH": rows.bits, "ADDRESS_BITS": index_bits(rows.capacity)},
-                {"write": vg.Land(done.v, equals(which, pass_number)), "write_address": row, "write_data": kept}
-                | {"read_address": self._address},
+                shape,
+                written | {"write": vg.Land(done.v, equals(which, pass_number)), "read_address": self._address},
                 {"read_data": value},
             )
-        return tree.latency + 1
+        return latency + 1
 
 
 def _row_tree(library: Library, rows: RowValues, count: int, width: int, signed: bool) -> Pipeline:

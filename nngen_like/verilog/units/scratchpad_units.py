@@ -74,7 +74,7 @@ def _addresses(descriptor: Descriptor, engine: Engine, step: Bits) -> tuple[Bits
     """The addresses of a step's words, one cycle later, and whether the step is the last."""
     unit, bits, shift = descriptor.circuit, scratchpad_address_bits(engine), beat_shift(engine)
     unit.comment("Addresses: a rolling buffer drops the high bits of the loops' offset, so its rows go round.")
-    (offset,), at_end, last = descriptor.nest("", [descriptor.chosen("address", "stream", bits + shift)], step)
+    (offset,), at_end, last = descriptor.nest("", [descriptor.first_address(bits + shift)], step)
     at_end.discard()
     offset, base, wrap = (each.shifted(-shift).fit(bits) for each in (offset, descriptor["base"], descriptor["wrap"]))
     addresses = [unit.reg(f"word_address_{n}", bits) for n in range(engine.scratchpad_banks)]

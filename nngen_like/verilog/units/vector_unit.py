@@ -324,7 +324,7 @@ class _VectorUnit:
         """Take the results of the passes that reduce. Gives whether one is for memory instead."""
         self.unit.comment("A pass that reduces rows leaves its values on chip.")
         unit, descriptor = self.unit, self._descriptor
-        own = {name: descriptor[name] for name in ("pass_number", "row_combine")}
+        own = {name: descriptor[name] for name in ("pass_number", "row_combine", "row_resume")}
         fields = flags | unit.delayed("at_results", own | {"row": read["row"]}, self._latency)
         reduces = unit.wire("reduces", 1, vg.Uor(fields["pass_number"].v))
         fields["valid"] = unit.wire("valid_for_row", 1, vg.Land(flags["valid"].v, reduces.v))
