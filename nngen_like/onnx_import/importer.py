@@ -30,7 +30,7 @@ from .passes.fold_shuffles import fold_shuffles
 from .passes.fuse_activations import fuse_activations
 from .passes.fuse_attention import fuse_attention
 from .passes.fuse_functions import fuse_functions
-from .passes.fuse_norms import fuse_norms
+from .passes.fuse_norms import fuse_lengths, fuse_norms
 from .passes.fuse_sums import fuse_sums
 from .passes.merge_affines import merge_affines
 from .passes.split_layers import split_layers
@@ -54,6 +54,7 @@ PASSES = (
     unify_reshapes,
     drop_expands,
     fuse_norms,
+    fuse_lengths,
     fuse_attention,
     absorb_clamps,
     unify_clamps,

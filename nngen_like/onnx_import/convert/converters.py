@@ -11,7 +11,7 @@ from nngen_like.onnx_import.read.expand_ml import ML_FORMULAS
 from nngen_like.onnx_import.read.expand_qoperators import QOPERATORS
 from nngen_like.onnx_import.read.expand_rotary import DECODER_FORMULAS, ROTARY_FORMULAS
 from nngen_like.onnx_import.read.expansion import names_of
-from nngen_like.onnx_import.read.nodes import ATTENTION, NORM, PRODUCT, Node
+from nngen_like.onnx_import.read.nodes import ATTENTION, HYPOT, NORM, PRODUCT, Node
 
 from . import attention, elementwise, linear, movement, norms, pooling, quantized_values, reductions, regions, resizing
 from .builder import Builder, View
@@ -144,6 +144,7 @@ _MADE_BY_PASSES: dict[str, Converter] = {
     HOST_CALL: convert_host_call,
     ATTENTION: attention.convert_attention,
     PRODUCT: attention.convert_product,
+    HYPOT: elementwise.convert_hypot,
     NORM: norms.convert_fused_norm,
     "Affine": elementwise.convert_affine,
     "Function": elementwise.convert_function,

@@ -11,6 +11,7 @@ from nngen_like import operators as ops
 from nngen_like.core.dtypes import int16
 from nngen_like.onnx_import.read.nodes import Node, Unsupported
 from nngen_like.operators.activation import Activation
+from nngen_like.operators.hypot import hypot
 from nngen_like.operators.tensor import Tensor
 
 from .builder import Builder, Rounding, View
@@ -113,6 +114,11 @@ def convert_max_or_min(node: Node, builder: Builder) -> View:
     for left, other in zip(reversed(range(len(others))), others, strict=True):
         result = choose(result, other, builder.activation_type, f"{node.output}.{left}" if left else node.output)
     return in_onnx_order(result, order, builder)
+
+
+def convert_hypot(node: Node, builder: Builder) -> View:
+    (x, y), order = aligned_operands(node, builder, node.inputs)
+    return in_onnx_order(hypot(x, y, builder.activation_type, node.output), order, builder)
 
 
 def convert_prelu(node: Node, builder: Builder) -> View:

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from nngen_like.onnx_import.read.nodes import NORM, Graph, Node
+from nngen_like.onnx_import.read.nodes import HYPOT, NORM, Graph, Node
 
 from .affine import affine_of, then
 from .drop_unused import drop_unused
@@ -73,6 +73,17 @@ def _fuse(graph: Graph, node: Node, x: str, factor: str, wanted: float) -> bool:
     node.attributes = {"axes": axes, "epsilon": max(epsilon, floor**2) / count, "is_centred": source is not None}
     node.gain = count**-0.5
     return True
+
+
+def fuse_lengths(graph: Graph) -> None:
+    """Sqrt(a * a + b * b)"""
+    for node in (node for node in graph.nodes if node.output in graph.shapes and not graph.holds_integers(node.output)):
+        total, power = _as_power(graph, node.output)
+        if power == 0.5 and (add := _made_by(graph, total, "Add")):
+            bases, powers = zip(*(_as_power(graph, name) for name in add.inputs), strict=True)
+            if powers == (2, 2) and graph.constants.keys().isdisjoint(bases):
+                node.op_type, node.inputs, node.attributes = HYPOT, list(bases), {}
+    drop_unused(graph)
 
 
 def _less_squared_mean(graph: Graph, name: str) -> tuple[str, tuple[str, list[int]] | None]:

@@ -20,6 +20,7 @@ LINEAR = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 ATTENTION, PRODUCT = "(attention)", "(product)"
 """In place of operators. The first takes q, k transposed, v and a bias. The second is a MatMul that is no layer."""
 NORM = "(norm)"
+HYPOT = "(hypot)"
 """In place of an operator. It has `axes`, `epsilon` and `is_centred`, and the node's gain and offset."""
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from nngen_like import operators as ops
 from nngen_like.core.dtypes import DType
 from nngen_like.core.grid import Grid
+from nngen_like.operators.hypot import hypot
 from nngen_like.operators.storage import variable
 from nngen_like.operators.tensor import Tensor
 from nngen_like.quantize.float_model import fixed_value
@@ -18,6 +20,7 @@ from .sums import quantize_sum, split_summands
 from .terms import Term, centred, factor_of, lanes, rescaled, shifted_onto_grid, term_of, weighted_sum
 
 _SPARE_QUOTIENT_BITS = 4  # the divider truncates, which must go unseen on the result's grid
+_TURNS, _TURNING_TYPE = 6, DType(22)  # the length is then within 0.05%
 _LEAST_GATED_PIXELS, _GATE_TYPE = 16, DType(24)
 
 
@@ -84,3 +87,16 @@ def quantize_magnitude(op: ops.abs, context: Context) -> Tensor:
     term = centred(op, op.x, context)
     magnitude = ops.abs(term.integers, DType(term.integers.dtype.width, False), par=op.par)
     return weighted_sum(op, context, [replace(term, integers=magnitude)])
+
+
+def quantize_hypot(op: hypot, context: Context) -> Tensor:
+    """CORDIC: each turn halves the largest angle to the x axis, and stretches the vector by a known gain."""
+    dtype, gain = _TURNING_TYPE, math.prod(math.hypot(1, 2.0**-turn) for turn in range(_TURNS))
+    grid = Grid((context.statistics[op].high or 1) * 8 / dtype.high)  # room for the gain, and for louder data
+    onto = grid, DType(dtype.width - 2)
+    x, y = (weighted_sum(op, context, [term_of(each, context)], onto=onto) for each in (op.x, op.y))
+    x = ops.abs(x, dtype)
+    for turn in range(_TURNS):
+        y = ops.abs(y, dtype)
+        x, y = ops.add(x, ops.rshift(y, turn), dtype), ops.sub(y, ops.rshift(x, turn), dtype)
+    return weighted_sum(op, context, [Term(x, Grid(grid.scale / gain), dtype.width)])

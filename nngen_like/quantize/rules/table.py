@@ -9,6 +9,7 @@ from typing import Any
 from nngen_like import operators as ops
 from nngen_like.operators.arithmetic import Shift
 from nngen_like.operators.comparison import Comparison
+from nngen_like.operators.hypot import hypot
 from nngen_like.operators.indexed import struck_out
 from nngen_like.operators.movement import Movement
 from nngen_like.operators.prequantized import regrid, stepped_variable
@@ -30,7 +31,7 @@ from .kernels import quantize_kernel
 from .linear import is_leaky, quantize_linear
 from .norms import quantize_norm
 from .pairs import quantize_pair
-from .products import is_affine, quantize_magnitude, quantize_product, quantize_quotient
+from .products import is_affine, quantize_hypot, quantize_magnitude, quantize_product, quantize_quotient
 from .recurrence import quantize_recurrent
 from .sums import quantize_average, quantize_reduce_sum, quantize_scaled_add, quantize_sum
 
@@ -160,6 +161,7 @@ _RULES: dict[type, Rule] = {
     ops.clip: _sum(lambda op: ((op.x, 1),)),
     Shift: _sum(lambda op: ((op.x, op.gain),)),
     ops.abs: Rule(quantize_magnitude),
+    hypot: Rule(quantize_hypot),
     ops.multiply: _product("x", "y"),
     ops.scaled_multiply: _product("a", "b"),
     ops.multiply_add_rshift_clip: _product("x", "y", "z"),
