@@ -19,7 +19,7 @@ from .accuracy.layer_errors import measure_errors
 from .accuracy.rounds import Judged
 from .calibration.calibrate import Calibration
 from .calibration.sampling import Samples, chosen
-from .float_model import trace_floats
+from .float_model import has_weights, trace_floats
 from .precision import Open
 from .quantizer import calibrate, quantize_graph
 from .rules.table import is_weighted_sum
@@ -42,7 +42,8 @@ def quantize_decoder(
     say(f"Calibrating on {sample_count(samples):,} sequences.")
     for group in _residual_stream(choices.groups):
         group.set_type(_RESIDUAL_TYPE)
-    calibration = _holding(calibrate(outputs, samples, by_channel=False), tables)
+    uneven = {member for group in choices.groups if _is_gated(group) for member in group.members}
+    calibration = _holding(calibrate(outputs, samples, uneven), tables)
     tokens = outputs[0].length // outputs[0].shape[-1]
     judging = chosen(samples, np.arange(sample_count(samples)) * tokens < _TOKENS_TO_JUDGE)
     for role in "vk":
@@ -52,7 +53,7 @@ def quantize_decoder(
             for group in cached:
                 group.set_type(int8)
     say("Rounding the weights, and measuring the result.")
-    quantized = quantize_graph(outputs, calibration, False, headroom=_HEADROOM, by_channel=False)
+    quantized = quantize_graph(outputs, calibration, False, headroom=_HEADROOM, by_channel=uneven)
     judge = Judge(outputs, judging)
     layers = measure_errors(outputs, quantized, judging, judge.yardsticks_of(outputs), decides_types=False)
     return Judged(quantized, quantized, [], judge.noises(quantized), layers, sample_count(judging))
@@ -71,6 +72,12 @@ def _residual_stream(groups: Sequence[ScaleGroup]) -> list[ScaleGroup]:
         if is_computed and group.readers and all(op in group_of and is_summed(op) for op in group.readers):
             found.append(group)
     return found
+
+
+def _is_gated(group: ScaleGroup) -> bool:
+    """The product inside an MLP, a few of whose channels are a thousand times the others."""
+    is_product = all(isinstance(op, ops.multiply | ops.scaled_multiply) for op in group.sources)
+    return is_product and all(map(has_weights, group.readers)) and not group.outputs
 
 
 def _is_cached(op: Tensor, role: str, group: ScaleGroup) -> bool:

@@ -63,11 +63,15 @@ def needs_calibration(outputs: Sequence[Tensor]) -> bool:
     )
 
 
-def calibrate(outputs: Sequence[Tensor], samples: Mapping[Tensor, np.ndarray], by_channel: bool = True) -> Calibration:
+def calibrate(
+    outputs: Sequence[Tensor], samples: Mapping[Tensor, np.ndarray], by_channel: Set[Tensor] | None = None
+) -> Calibration:
     """`samples` has real values for each placeholder, joined along the first axis."""
     tensors, groups = data_tensors(outputs), find_groups(outputs, {})
     counted = {source for group in groups if may_clip(group) and not group.kept for source in group.sources}
-    return watch(outputs, tensors, samples, set(tensors if by_channel else ()), counted, find_partners(groups))
+    return watch(
+        outputs, tensors, samples, set(tensors if by_channel is None else by_channel), counted, find_partners(groups)
+    )
 
 
 def quantize_graph(
@@ -78,15 +82,15 @@ def quantize_graph(
     input_scales: Mapping[Tensor, float] | None = None,
     headroom: float = 1.0,
     keep_layout: bool = False,
-    by_channel: bool = True,
+    by_channel: Set[Tensor] | None = None,
 ) -> Quantized:
     """Build an integer graph of the types that the float graph declares, and leave the float graph as it is.
 
     An input in `input_scales` gets that step and no zero point. Activations hold `headroom` times what the samples
     reach. With `keep_layout`, each weight has a counterpart of its own shape, all else that is stored is a
-    `parameter`, and each activation has one scale, as it has without `by_channel`.
+    `parameter`, and each activation has one scale. `by_channel` limits which others may have more.
     """
-    by_channel = by_channel and not keep_layout
+    by_channel = frozenset() if keep_layout else by_channel
     calibration = samples if isinstance(samples, Calibration) else calibrate(outputs, samples, by_channel)
     tensors, seen = data_tensors(outputs), dict(calibration.statistics)
     groups = find_groups(outputs, {tensor: Grid(scale) for tensor, scale in (input_scales or {}).items()})
@@ -94,10 +98,8 @@ def quantize_graph(
     for tensor, (low, high) in certain_ranges(tensors, groups).items():
         seen[tensor] = seen[tensor].spanning(low, high)
 
-    chooser, streams = (
-        GridChooser(calibration, seen, headroom, zero_points),
-        find_streams(tensors, groups) if by_channel else [],
-    )
+    chooser = GridChooser(calibration, seen, headroom, zero_points)
+    streams = [] if by_channel == set() else find_streams(tensors, groups, by_channel)
     by_place: dict[Place, Grid] = {}
     for stream in streams:
         by_place |= chooser.of_stream(stream)

@@ -42,6 +42,13 @@ class ScalarMap:
     def whole_batch(self) -> int:
         return self.limits.sequences if self.limits else 0
 
+    @property
+    def next_tokens(self) -> Batch:
+        """A decoder's usual run: one more token for each sequence, in the middle of the context."""
+        lengths, known = self.batch(None, None)
+        count = min(len(known), sum(lengths))
+        return Batch([int(n < count) for n in range(len(known))], [each // 2 for each in known])
+
     def batch(self, lengths: Sequence[int] | None, known: Sequence[int] | None) -> Batch:
         """By default the fullest, at the end of the context."""
         if not (limits := self.limits):

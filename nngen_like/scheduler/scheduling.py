@@ -35,6 +35,7 @@ from .jobs.repeats import Repeat
 from .jobs.sliding import window_taps
 from .network import Network, lowered
 from .reports import JobReport, job_reports, timeline
+from .scalars import Batch
 from .tiling.geometry import Geometry
 from .tiling.sizing import engine_sizes, fixed_engine
 from .tiling.tile_choice import Tiling, tiling_of
@@ -56,6 +57,7 @@ class Schedule:
     list_design: Callable[[], Design]
     network: Network
     geometry: Geometry
+    token_cycles: Callable[[], int]  # of a decoder's usual run, or 0
 
     @cached_property
     def design(self) -> Design:
@@ -94,15 +96,22 @@ def schedule(
         tiles = sum(tilings[job].tiles for cascade in played for job in cascade.jobs)
         abridged = tiles > _MOST_TILES_LISTED and not in_full
         listing = _listed(network, played, tilings, geometry, config, abridged)
-        commands = [command.at(given.counts) for command in listing.commands] if given.lengths else listing.commands
-        timing = play(commands, listing.design, given.counts)
-        reports = job_reports(network, tilings, commands, timing, timed_as, geometry, given)
-        predicted = network.layout, reports, timeline(timing, cascades, timed_as, reports)
+
+        def timed(batch: Batch) -> tuple[tuple[JobReport, ...], tuple[Activity, ...]]:
+            commands = [command.at(batch.counts) for command in listing.commands] if batch.lengths else listing.commands
+            timing = play(commands, listing.design, batch.counts)
+            reports = job_reports(network, tilings, commands, timing, timed_as, geometry, batch)
+            return reports, timeline(timing, cascades, timed_as, reports)
+
+        def token_cycles() -> int:
+            return sum(job.cycles for job in timed(network.scalars.next_tokens)[0]) if given.known else 0
+
+        predicted, rest = (network.layout, *timed(given)), (network, geometry, token_cycles)
         if not abridged and len(played) == len(cascades):
-            return Schedule(listing.design, *predicted, lambda: listing.design, network, geometry)
+            return Schedule(listing.design, *predicted, lambda: listing.design, *rest)
         outline = _at_full_length(listing, played, timed_as, network.repeats)
         return Schedule(
-            outline, *predicted, lambda: _listed(network, cascades, tilings, geometry, config).design, network, geometry
+            outline, *predicted, lambda: _listed(network, cascades, tilings, geometry, config).design, *rest
         )
 
     if config.engine:

@@ -38,4 +38,12 @@ def _make(outputs: Sequence[Tensor], graph: dict[str, Any], config: Config, targ
     scheduled = schedule(outputs, config)
     design, program = scheduled.outline, scheduled.outline.program
     sizes = dict(estimate(design, target)), program.regions[0].size, program.address_space
-    return Plan(design.engine.config.options(), target, scheduled.jobs, *sizes, scheduled.timeline, graph)
+    return Plan(
+        design.engine.config.options(),
+        target,
+        scheduled.jobs,
+        *sizes,
+        scheduled.timeline,
+        graph,
+        scheduled.token_cycles(),
+    )

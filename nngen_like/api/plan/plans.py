@@ -59,6 +59,7 @@ class Plan:
     memory_bytes: int
     timeline: tuple[Activity, ...]
     graph: dict[str, Any] = field(compare=False)  # shapes, types and knobs; no weights
+    token_cycles: int = 0  # for a decoder: a token for each sequence, in the middle of the context
 
     @property
     def cycles(self) -> int:

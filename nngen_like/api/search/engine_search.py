@@ -11,6 +11,7 @@ from nngen_like.api.plan.plans import Plan
 from nngen_like.hardware.area.cells import BLOCK_RAMS
 from nngen_like.operators.tensor import Tensor
 
+from .estimates import TOKENS_FOR_A_CHUNK
 from .space import EngineSizes, Space, design_space, engine_at
 
 _MULTIPLIERS_WITH_NO_BOARD = 1024
@@ -37,7 +38,7 @@ _PRICE_OF_TRAFFIC = 0.25  # of the cycles for which it takes the memory from the
 def time_of(plan: Plan) -> float:
     """What the search makes least: the cycles, and a share of the memory's where its bandwidth is limited."""
     traffic = (plan.bytes_read + plan.bytes_written) / (plan.config["memory_bandwidth"] or np.inf)
-    return plan.cycles + _PRICE_OF_TRAFFIC * traffic
+    return plan.cycles + TOKENS_FOR_A_CHUNK * plan.token_cycles + _PRICE_OF_TRAFFIC * traffic
 
 
 def area_of(plan: Plan) -> np.ndarray:

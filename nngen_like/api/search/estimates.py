@@ -39,6 +39,8 @@ from nngen_like.scheduler.tiling.sizing import channel_capacity
 LARGE_ARRAY = {"array_inputs": 16, "array_outputs": 32, "requantizers": 4}
 _LEAST_ROM_BLOCKS = 0.1  # a short program lies in logic, but moves to block RAM as it grows
 _MOST_PIXELS = 4
+TOKENS_FOR_A_CHUNK = 4
+"""A decoder is taken to generate so many tokens for each chunk of a prompt that it reads."""
 _ARRAY_UNITS, _VECTOR_UNITS = tuple(name for name in UNITS if name.startswith(("dot", "load", "read"))), ("vector",)
 
 
@@ -86,6 +88,7 @@ class EngineEstimates:
         self.layers = list(layer_kinds([layer for job in self._jobs for layer in job.layers]))
         pairs = zip(network.jobs, scheduled.jobs, strict=True)
         self._other_cycles = sum(report.cycles for job, report in pairs if not (job.layers or job.sliding))
+        self._other_cycles += TOKENS_FOR_A_CHUNK * scheduled.token_cycles()
         self._known_traffic: dict[int, list[tuple[int, int]]] = {}
         self._usual = {units: self._datapaths(self._engine, units) for units in (_ARRAY_UNITS, _VECTOR_UNITS)}
 

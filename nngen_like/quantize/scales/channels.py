@@ -5,7 +5,7 @@ That follows from the graph and its types alone, so retraining leaves the operat
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,14 +40,15 @@ class Stream:
     """Whether a channel's range need not reach 0, as that of a feature such as an air pressure does not."""
 
 
-def find_streams(tensors: Sequence[Tensor], groups: Sequence[ScaleGroup]) -> list[Stream]:
-    """Of the groups that have more than one scale."""
+def find_streams(tensors: Sequence[Tensor], groups: Sequence[ScaleGroup], only: Set[Tensor] | None) -> list[Stream]:
+    """Of the groups that have more than one scale. With `only`, these tensors are known to need that, and no others."""
     group_of = {member: group for group in groups for member in group.members}
     alike = set(_needing_one_scale(tensors, groups, group_of))
+    alike.update((group_of[x], x) for x in tensors if only is not None and x not in only)
     tied = _tied_sums(tensors, group_of, {group for group, _ in alike})
     for op in tensors:
         # A vector of multipliers takes the vector unit a cycle to read, which a type with bits to spare is not worth.
-        if rule_for(op).rescales(op) and op not in tied:
+        if only is None and rule_for(op).rescales(op) and op not in tied:
             alike.update((group_of[x], x) for x in (op, *data_of(op)) if _has_bits_to_spare(group_of[x]))
 
     kin = _components(groups, ((group_of[op], group_of[x]) for op in tied for x in data_of(op)))

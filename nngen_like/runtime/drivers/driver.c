@@ -49,6 +49,12 @@ struct call {
     unsigned first_operand, result;
 };
 
+/* The values of an output, kept at `address` for an input of the next run. */
+struct state {
+    unsigned input, output;
+    uint32_t address, count;
+};
+
 /* The build puts the design here. */
 
 enum { FOOTER_BYTES = 24, COUNTS_BYTES = 16, GRID_BYTES = 16, LIMITS_BYTES = 32, ENOUGH_VALUES = 8, RESET_MS = 1000 };
@@ -191,20 +197,28 @@ static accel_status store(accel_device *device, unsigned number, struct span spa
     return ACCEL_OK;
 }
 
+static void invalidate(const accel_device *device, struct span span) {
+    if (span.count && device->hooks.invalidate)
+        device->hooks.invalidate(device->hooks.context, device->memory + span.address, span.bytes);
+}
+
+static int64_t integer_at(const accel_device *device, const struct tensor *tensor, uint32_t stored) {
+    const uint64_t bit = first_bit(tensor, stored), mask = UINT64_MAX >> (64 - tensor->bits);
+    const uint8_t *data = device->memory + tensor->address + bit / 8;
+    const uint64_t code = little_endian(data, (tensor->stored_bits + 7) / 8) >> bit % 8 & mask;
+    return tensor->is_signed && code > mask / 2 ? -(int64_t)(mask - code) - 1 : (int64_t)code;
+}
+
 static accel_status fetch(accel_device *device, unsigned number, struct span span, float *values, size_t count) {
     const struct tensor *tensor = &tensors[number];
-    const uint8_t *table = device->memory + tensor->table, *data = device->memory + tensor->address;
+    const uint8_t *table = device->memory + tensor->table;
     const uint32_t channels = counts_at(table).grids;
-    const uint64_t mask = UINT64_MAX >> (64 - tensor->bits);
     if (count != span.count) return ACCEL_WRONG_COUNT;
-    if (count && device->hooks.invalidate)
-        device->hooks.invalidate(device->hooks.context, device->memory + span.address, span.bytes);
+    invalidate(device, span);
     for (uint32_t channel = 0; channel < channels; channel++) {
         const struct grid grid = grid_at(table, channel);
         for (uint32_t n = span.first + channel; n < span.first + span.count; n += channels) {
-            const uint64_t bit = first_bit(tensor, n);
-            const uint64_t code = little_endian(data + bit / 8, (tensor->stored_bits + 7) / 8) >> bit % 8 & mask;
-            const int64_t integer = tensor->is_signed && code > mask / 2 ? -(int64_t)(mask - code) - 1 : (int64_t)code;
+            const int64_t integer = integer_at(device, tensor, n);
             values[model_index(tensor, n) - span.first] = (float)((double)(integer - grid.zero_point) * grid.scale);
         }
     }
@@ -301,6 +315,7 @@ static accel_status read_tables(const uint8_t *data, size_t bytes, uint64_t form
 static void store_weights(accel_device *device, const uint8_t *weights) {
     copy(device->memory + ACCEL_WEIGHTS_ADDRESS, weights, ACCEL_WEIGHT_BYTES);
     memset(device->is_set, 0, sizeof device->is_set);
+    device->known = 0;
     /* All of it: a dirty line left by the memory's last user could later overwrite a result. */
     flush(device, 0, ACCEL_MEMORY_BYTES);
 }
@@ -355,6 +370,7 @@ accel_status accel_open(accel_device *device, const accel_hooks *hooks, void *me
     *device = (accel_device){.hooks = *hooks, .serving = -1};
     accel_status status = take_core(device);
     if (status == ACCEL_OK) status = use_memory(device, memory, memory_bytes, bus_address);
+    if (status == ACCEL_OK) status = accel_reset_state(device);
     return status == ACCEL_OK ? accel_load_parameters(device, parameters, parameter_bytes) : status;
 }
 
@@ -444,9 +460,7 @@ accel_status accel_set_result(accel_device *device, const float *values, size_t 
     return store(device, calls[device->serving].result, whole(calls[device->serving].result), values, count);
 }
 
-accel_status accel_run(accel_device *device, uint32_t timeout_ms) {
-    for (unsigned n = 0; n < ACCEL_INPUTS; n++)
-        if (!device->is_set[n] && IN_USE(device, n).count) return ACCEL_INPUT_NOT_SET;
+static accel_status run_hardware(accel_device *device, uint32_t timeout_ms) {
     accel_status status = take_core(device);
     if (status != ACCEL_OK) return status;
 #ifdef ACCEL_SEQUENCES
@@ -472,6 +486,31 @@ accel_status accel_run(accel_device *device, uint32_t timeout_ms) {
     if (status != ACCEL_OK || !device->error) return status;
     if (device->error >= ACCEL_ERROR_CHECKSUM) return ACCEL_BAD_PROGRAM;
     return device->error == ACCEL_ERROR_LENGTH ? ACCEL_BAD_LENGTH : ACCEL_BUS_ERROR;
+}
+
+static float *kept(const accel_device *device, const struct state *state) {
+    return (float *)(void *)(device->memory + state->address);
+}
+
+accel_status accel_run(accel_device *device, uint32_t timeout_ms) {
+    accel_status status = ACCEL_OK;
+    for (const struct state *state = states; state->count && status == ACCEL_OK; state++) {
+        status = store(device, state->input, whole(state->input), kept(device, state), state->count);
+        device->is_set[state->input] = status == ACCEL_OK;
+    }
+    for (unsigned n = 0; n < ACCEL_INPUTS; n++)
+        if (!device->is_set[n] && IN_USE(device, n).count) return ACCEL_INPUT_NOT_SET;
+    status = run_hardware(device, timeout_ms);
+    for (const struct state *state = states; state->count && status == ACCEL_OK; state++)
+        status = fetch(device, state->output, whole(state->output), kept(device, state), state->count);
+    return status;
+}
+
+accel_status accel_reset_state(accel_device *device) {
+    device->known = 0;
+    for (const struct state *state = states; state->count; state++)
+        for (uint32_t n = 0; n < state->count; n++) ((volatile float *)kept(device, state))[n] = 0;
+    return ACCEL_OK;
 }
 
 accel_status accel_reset(accel_device *device) {
@@ -509,6 +548,8 @@ const char *accel_message(accel_status status) {
                "allow_out_of_range";
     case ACCEL_INPUT_NOT_SET: return "an input was refused, or not set since the parameters or memory changed; set it";
     case ACCEL_BAD_PROGRAM: return "the engine stopped a damaged program; load the parameters again, in their own memory";
+    case ACCEL_CACHE_FULL: return "the cache is full; ask for fewer tokens, or build with a larger --context";
+    case ACCEL_NO_SUCH_TOKEN: return "a token is outside the model's vocabulary; use its own tokenizer";
     }
     return "not a status of this driver";
 }

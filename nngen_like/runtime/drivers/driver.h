@@ -37,7 +37,9 @@ typedef enum {
     ACCEL_BAD_LENGTH,
     ACCEL_OUT_OF_RANGE,
     ACCEL_INPUT_NOT_SET,
-    ACCEL_BAD_PROGRAM
+    ACCEL_BAD_PROGRAM,
+    ACCEL_CACHE_FULL,
+    ACCEL_NO_SUCH_TOKEN
 } accel_status;
 
 typedef struct accel_device accel_device;
@@ -82,6 +84,7 @@ struct accel_device {
     uint32_t bus_address;
     int serving; /* the extern's number, or -1 */
     uint8_t is_set[ACCEL_TENSORS];
+    uint32_t known, latest_row; /* the tokens in a decoder's cache, and where the last one's logits are */
 #ifdef ACCEL_SEQUENCES
     uint32_t starts[ACCEL_SEQUENCES + 1]; /* each sequence's first token, and then the number of tokens */
 #endif
@@ -117,6 +120,22 @@ accel_status accel_get_sequence(accel_device *device, const char *name, unsigned
 
 /* The hardware may work for `timeout_ms` without finishing or reaching an extern. A failed run leaves it reset. */
 accel_status accel_run(accel_device *device, uint32_t timeout_ms);
+
+/* The next frame begins with a state of zeros, or a decoder's next token with an empty cache. */
+accel_status accel_reset_state(accel_device *device);
+
+#ifdef ACCEL_CONTEXT
+/* This design is a decoder, so call these in place of accel_set_input, accel_run and accel_get_output.
+ * From an empty cache, it gives the `count` likeliest tokens after a prompt. `timeout_ms` is for each run. */
+accel_status accel_generate(accel_device *device, const uint32_t *prompt, size_t prompt_count, uint32_t *tokens,
+                            size_t count, uint32_t timeout_ms);
+
+/* Or, to stream, sample or stop early: add tokens to the cache, and look at what follows the last. Refused tokens
+ * leave the cache as it was. A failed run, new parameters and other memory empty it. */
+accel_status accel_feed(accel_device *device, const uint32_t *tokens, size_t count, uint32_t timeout_ms);
+accel_status accel_likeliest(accel_device *device, uint32_t *token);
+accel_status accel_get_logits(accel_device *device, float *values, size_t count); /* ACCEL_LOGITS of them */
+#endif
 
 /* Only within serve_extern. */
 accel_status accel_get_operand(accel_device *device, unsigned number, float *values, size_t count);

@@ -19,7 +19,7 @@ from nngen_like.runtime.parameter_file import VERSION, most_table_bytes
 _FOLDER = Path(__file__).parent
 _PYTHON_GAP, _C_GAP = "DESIGN: dict[str, Any] = {}\n", "/* The build puts the design here. */\n"
 _OWN_IMPORT = re.compile(r"^from nngen_like\.(\w+)\.(\w+) import .*\n", re.MULTILINE)
-_CACHE_LINE_BYTES = 64
+_CACHE_LINE_BYTES, _FLOAT_BYTES = 64, 4
 
 
 def driver_files(bundle: Bundle) -> dict[str, bytes]:
@@ -30,10 +30,12 @@ def driver_files(bundle: Bundle) -> dict[str, bytes]:
     names = {"top": top, "interrupt_name": ports.interrupt_name, "registers": registers}
     design = pprint.pformat(names | numbers | interface.layout, width=116, compact=True, sort_dicts=False)
     tables = _table_addresses(numbers["memory_bytes"], interface.layout)
+    states, end = _states(tables[-1], interface.layout)
+    lines = [*_table_lines(registers, interface.layout, tables), *_state_lines(states)]
     texts = {
         "py": _python_source().replace(_PYTHON_GAP, _PYTHON_GAP.replace("{}", f"(\n{design}\n)")),
-        "h": _c_file("driver.h", name, _header_lines(name.upper(), numbers | {"memory_bytes": tables[-1]}, interface)),
-        "c": _c_file("driver.c", name, _table_lines(registers, interface.layout, tables)),
+        "h": _c_file(["driver.h"], name, _header_lines(name.upper(), numbers | {"memory_bytes": end}, interface)),
+        "c": _c_file(["driver.c", "decoder.c"] if bundle.ends.cache else ["driver.c"], name, lines),
     }
     return {f"{name}_driver.{suffix}": text.encode() for suffix, text in texts.items()}
 
@@ -61,6 +63,29 @@ def _table_addresses(map_bytes: int, layout: dict[str, Any]) -> list[int]:
     return list(itertools.accumulate(sizes, initial=round_up(map_bytes, _CACHE_LINE_BYTES)))
 
 
+def _carried(layout: dict[str, Any]) -> dict[str, tuple[int, int]]:
+    """The input's and the output's number, for each state that does not pass through the host's parts."""
+    inputs, outputs = ({layout["tensors"][n]["name"]: n for n in layout[side]} for side in ("inputs", "outputs"))
+    pairs = layout.get("state", ())
+    return {name: (inputs[name], outputs[source]) for name, source in pairs if name in inputs and source in outputs}
+
+
+def _states(address: int, layout: dict[str, Any]) -> tuple[list[tuple[int, ...]], int]:
+    """The C driver keeps them as floats, behind its tables. Also gives their end."""
+    states: list[tuple[int, ...]] = []
+    for number, source in _carried(layout).values():
+        address, count = round_up(address, _FLOAT_BYTES), math.prod(layout["tensors"][number]["shape"])
+        states.append((number, source, address, count))
+        address += count * _FLOAT_BYTES
+    return states, address
+
+
+def _state_lines(states: list[tuple[int, ...]]) -> Iterator[str]:
+    yield "\nstatic const struct state states[] = {"
+    yield from (f"    {{{', '.join(f'{each}u' for each in state)}}}," for state in states)
+    yield "    {0, 0, 0, 0}\n};"
+
+
 def _numbers(bundle: Bundle, interface: Interface) -> dict[str, int]:
     accelerator = bundle.accelerator
     return {
@@ -78,10 +103,10 @@ def _numbers(bundle: Bundle, interface: Interface) -> dict[str, int]:
     }
 
 
-def _c_file(name: str, top: str, lines: Iterable[str]) -> str:
+def _c_file(parts: Iterable[str], top: str, lines: Iterable[str]) -> str:
     """Every public name takes the design's, so that several designs link into one program."""
     prefixes = {"accel": top, "ACCEL": top.upper()}
-    source = re.sub(r"\b(accel|ACCEL)(?=_)", lambda match: prefixes[match[0]], _source(name))
+    source = re.sub(r"\b(accel|ACCEL)(?=_)", lambda match: prefixes[match[0]], "".join(map(_source, parts)))
     return source.replace(_C_GAP, "".join(f"{line}\n" for line in lines))
 
 
@@ -125,9 +150,14 @@ def _header_lines(prefix: str, numbers: dict[str, int], interface: Interface) ->
         for number, tensor in enumerate(extern["operands"]):
             yield from define(f"EXTERN{call}_OPERAND{number}", tensor)
         yield from define(f"EXTERN{call}_RESULT", extern["result"])
+    for name, source in layout.get("state", ()):
+        who = "The driver keeps" if name in _carried(layout) else "Your program must keep"
+        yield f"\n/* {who} the state: each run's {_c_string(name)} is the last one's {_c_string(source)}. */"
     yield ""
     counts = {name: len(layout[name]) for name in ("inputs", "outputs", "externs", "tensors")}
     counts |= {name: packing[name] for name in ("sequences", "longest", "capacity")} if packing else {}
+    if cache := layout.get("cache"):
+        counts |= {name: cache[name] for name in ("context", "chunk", "vocabulary")} | {"logits": tensors[-1]["row"]}
     counts |= {name.lower(): value for name, value in layout.get("program", {}).items()}
     for name, value in (numbers | counts).items():
         yield f"#define {prefix}_{name.upper()} {value:{'#010x' if name.endswith('hash') else 'd'}}u"
