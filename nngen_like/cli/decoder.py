@@ -71,7 +71,7 @@ def describe_decoder(bundle: Bundle, plan: Plan, clock_mhz: float) -> dict[str, 
     first, last = (plan.for_lengths([1], [known]).cycles for known in (1, layout.context))
     prompt = min(_PROMPT, layout.context)
     chunks = [(min(layout.chunk, prompt - start), start) for start in range(0, prompt, layout.chunk)]
-    reading = sum(plan.for_lengths([count], [start + count]).cycles for count, start in chunks)
+    reading = sum(plan.for_lengths([count], [start + count], start + count == prompt).cycles for count, start in chunks)
     size, hertz = sum(pool.memory_size for pool in pools), clock_mhz * 1e6
     return {
         "Cache": f"{layout.pool} pages of {layout.page} tokens, with {types}: {size:,} bytes",

@@ -31,9 +31,9 @@ class CacheLayout(NamedTuple):
 
     @property
     def input_shapes(self) -> dict[str, tuple[int, ...]]:
-        """Of the hardware's inputs. A slot is a token's row of the pool."""
+        """Of the hardware's inputs. A slot is a token's row of the pool. `known` ends with 1 if logits are wanted."""
         by_token = dict.fromkeys(("tokens", "positions", "slots"), (self.chunk, 1))
-        by_sequence = dict.fromkeys(("lengths", "known"), (self.sequences,))
+        by_sequence = {"lengths": (self.sequences,), "known": (self.sequences + 1,)}
         return {**by_token, **by_sequence, "page_table": (self.sequences * self.pages,)}
 
     def checked_tokens(self, given: Any) -> list[int]:
@@ -86,11 +86,11 @@ class PagedCache:
         for first in range(0, len(queue), self._layout.chunk):
             chunk = queue[first : first + self._layout.chunk]
             wanted = [row for row in range(len(chunk)) if ends[first + row]]
-            for row, logits in zip(wanted, self._run(self._inputs(chunk), wanted), strict=True):
+            for row, logits in zip(wanted, self._run(self._inputs(chunk, bool(wanted)), wanted), strict=True):
                 rows[chunk[row][0]].append(logits)
         return {sequence: np.stack(each) for sequence, each in rows.items()}
 
-    def _inputs(self, chunk: Sequence[tuple[int, int]]) -> dict[str, np.ndarray]:
+    def _inputs(self, chunk: Sequence[tuple[int, int]], wants_logits: bool) -> dict[str, np.ndarray]:
         layout = self._layout
         inputs = {name: np.zeros(shape, np.int64) for name, shape in layout.input_shapes.items()}
         for row, (sequence, token) in enumerate(chunk):
@@ -101,7 +101,7 @@ class PagedCache:
             inputs["slots"][row] = pages[-1] * layout.page + position % layout.page
             inputs["lengths"][sequence] += 1
             self._known[sequence] += 1
-        inputs["known"][:] = self._known
+        inputs["known"][:] = [*self._known, wants_logits]
         for table, pages in zip(inputs["page_table"].reshape(layout.sequences, -1), self._pages, strict=True):
             table[: len(pages)] = pages
         return inputs

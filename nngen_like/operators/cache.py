@@ -41,8 +41,9 @@ class cache_pool(Indexed):
 class cached_attention(scaled_dot_product_attention):
     """Attention of ragged queries to the pools k and v, through a page table.
 
-    A sequence has `known` tokens in the cache, those of this run among them. `page_table` has the pool's page for each
-    of each sequence's. `mask` has a row for each query, with a place for each token of the context.
+    A sequence has `known` tokens in the cache, those of this run among them. One more number follows those: where it
+    is 0, the run only fills the cache, and the hardware skips the graph's last step. `page_table` has the pool's page
+    for each of each sequence's. `mask` has a row for each query, with a place for each token of the context.
     """
 
     operand_names = (*scaled_dot_product_attention.operand_names, "known", "page_table")
@@ -63,7 +64,7 @@ class cached_attention(scaled_dot_product_attention):
         out_shamt: Tensor,
     ) -> None:
         self.known, self.page_table = known, page_table
-        self.pages = page_table.length // known.length  # of a sequence
+        self.pages = page_table.length // (known.length - 1)  # of a sequence
         self.page = mask.shape[1] // self.pages  # tokens
         scales: dict[str, Any] = {"log2_scale": log2_scale, "shamt": shamt}
         super().__init__(q, k, v, mask, dtype=dtype, name=name, out_scale=out_scale, out_shamt=out_shamt, **scales)
@@ -72,7 +73,7 @@ class cached_attention(scaled_dot_product_attention):
         assert self.ragged is not None
         (_, heads, key_size), (key_heads, _, value_size) = self.q.shape, self.v.shape
         keys = self.pages * self.page
-        return Sizes(self.known.length, heads, key_heads, self.ragged.longest, keys, key_size, value_size)
+        return Sizes(self.known.length - 1, heads, key_heads, self.ragged.longest, keys, key_size, value_size)
 
     def _by_score(self, role: str, operand: Tensor | None) -> Shape:
         return self.sizes.batch, 1, self.sizes.queries, self.sizes.keys
@@ -90,7 +91,7 @@ class cached_attention(scaled_dot_product_attention):
     def sequences(self, read: Callable[[Tensor], np.ndarray], result: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
         assert self.ragged is not None and self.mask is not None
         lengths, tables = read(self.ragged.lengths), read(self.page_table).reshape(-1, self.pages)
-        for length, end, known, table in zip(lengths, lengths.cumsum(), read(self.known), tables, strict=True):
+        for length, end, known, table in zip(lengths, lengths.cumsum(), read(self.known)[:-1], tables, strict=True):
             if length:
                 own, pages = slice(end - length, end), table[: max(ceil_div(int(known), self.page), 1)]
                 rows = (pages[:, None] * self.page + np.arange(self.page)).reshape(-1)

@@ -27,7 +27,7 @@ from .scale_group import ScaleGroup
 
 _RESIDUAL_TYPE = DType(24)
 _HEADROOM = 1.25  # for the cache; wider types have more anyway
-_CACHE_DB = 28.0  # of the logits, with only the cache rounded
+_CACHE_DB = 24.0  # of the logits, with only the cache rounded
 _TOKENS_TO_JUDGE = 256
 
 

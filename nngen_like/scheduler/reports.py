@@ -106,7 +106,7 @@ def _macs(job: Job | HostJob, batch: Batch) -> list[int]:
     """For each of the job's layers."""
     if isinstance(job, AttentionJob):
         sizes = job.operator.sizes.key_size, job.operator.sizes.value_size
-        return [job.operator.macs_for(*batch) // sum(sizes) * size for size in sizes]
+        return [job.operator.macs_for(batch.lengths, batch.known) // sum(sizes) * size for size in sizes]
     if not isinstance(job, Job) or not job.convolution:
         return []
     macs = job.convolution.operator.macs

@@ -12,6 +12,7 @@ from nngen_like.operators.ragged import ragged
 from nngen_like.operators.storage import Storage
 from nngen_like.operators.tensor import Tensor
 
+from .guards import Guard
 from .jobs.job import HostJob, Job, Scalars
 from .jobs.job_builder import JobBuilder
 
@@ -21,11 +22,12 @@ class Batch(NamedTuple):
 
     lengths: list[int]
     known: list[int]
+    answers: bool = True  # or the run only fills the cache
 
     @property
     def counts(self) -> list[int]:
         """The scalars that guards test."""
-        return [*self.lengths, sum(self.lengths), *self.known]
+        return [*self.lengths, sum(self.lengths), *self.known, self.answers]
 
 
 @dataclass(frozen=True)
@@ -43,18 +45,23 @@ class ScalarMap:
         return self.limits.sequences if self.limits else 0
 
     @property
+    def for_an_answer(self) -> list[Guard]:
+        """Of a decoder's last step, which most of a prompt does not need."""
+        return [Guard(self.places[each.tensor] + each.tensor.length - 1, 0) for each in self.first[:-1]]
+
+    @property
     def next_tokens(self) -> Batch:
         """A decoder's usual run: one more token for each sequence, in the middle of the context."""
-        lengths, known = self.batch(None, None)
+        lengths, known, _ = self.batch(None, None)
         count = min(len(known), sum(lengths))
         return Batch([int(n < count) for n in range(len(known))], [each // 2 for each in known])
 
-    def batch(self, lengths: Sequence[int] | None, known: Sequence[int] | None) -> Batch:
+    def batch(self, lengths: Sequence[int] | None, known: Sequence[int] | None, answers: bool = True) -> Batch:
         """By default the fullest, at the end of the context."""
         if not (limits := self.limits):
             return Batch([], [])
         context = [each.most for each in self.first[:-1]] * limits.sequences
-        return Batch(list(lengths or limits.fullest), list(known or context))
+        return Batch(list(lengths or limits.fullest), list(known or context), answers)
 
 
 def scalar_map(jobs: Sequence[Job | HostJob], builder: JobBuilder, source: ragged | None) -> ScalarMap:

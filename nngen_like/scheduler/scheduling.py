@@ -43,7 +43,7 @@ from .timing import Activity, play
 
 _UNSEEN_SHARE, _UNSEEN_IN_A_JOB = 0.02, 400  # the cycles that the rough model may be wrong by
 _MOST_TILES_LISTED = 1000
-_TURNS_IN_A_PROGRAM = 5  # of a repeat: those before it has settled, its loop's, and the last
+_TURNS_IN_A_PROGRAM = 4  # of a repeat: those before it has settled, its loop's, and the last
 
 
 @dataclass(frozen=True)
@@ -80,15 +80,16 @@ def schedule(
     lengths: Sequence[int] | None = None,
     in_full: bool = False,
     known: Sequence[int] | None = None,
+    answers: bool = True,
 ) -> Schedule:
-    """Needs no weight values, and changes no tensor. `lengths` and `known` are a `Batch` to predict for.
+    """Needs no weight values, and changes no tensor. `lengths`, `known` and `answers` are a `Batch` to predict for.
 
     `in_full` predicts from every command, which is what the shorter way is tested against.
     """
     config = config if config.engine else replace(config, window_taps=window_taps(walk(outputs), config))
     in_full = in_full or config.engine is not None
     network = lowered(outputs, config)
-    cascades, given = network.residence.cascades, network.scalars.batch(lengths, known)
+    cascades, given = network.residence.cascades, network.scalars.batch(lengths, known, answers)
     played, timed_as = (cascades, range(len(network.jobs))) if in_full else _without_repeats(network)
 
     def on(geometry: Geometry) -> Schedule:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from decoders import POSITIONS, WORDS, decoder, float_logits, grouped, save_decoder, spelled_out, tokens
+from decoders import POSITIONS, WIDTH, WORDS, decoder, float_logits, grouped, save_decoder, spelled_out, tokens
 from driver_rig import rigged
 from driver_users import CUser, PythonUser, Refusal, compile_c
 from onnx_models import snr_db
@@ -101,6 +101,15 @@ def test_work_follows_the_tokens_as_predicted(built):
             predicted.append(plan.for_lengths([count], [known]).cycles)
     np.testing.assert_allclose(predicted, board.cycles, rtol=0.1)
     assert board.cycles[0] < board.cycles[-1] < board.cycles[-2]
+
+
+def test_only_a_prompts_last_run_computes_logits(built):
+    plan = ng.load_plan(built.folder / "plan.json")
+    with decoding(built.bundle, "verilator") as board:
+        PagedCache(built.bundle.ends.cache, board.run).feed({0: tokens(2 * CHUNK).tolist()})
+    predicted = [plan.for_lengths([CHUNK], [CHUNK], logits=False).cycles, plan.for_lengths([CHUNK], [2 * CHUNK]).cycles]
+    np.testing.assert_allclose(predicted, board.cycles, rtol=0.1)
+    assert board.cycles[0] < board.cycles[1] - CHUNK * WORDS * WIDTH / 20
 
 
 def test_a_sequence_that_stops_gives_its_pages_back(built):

@@ -96,10 +96,11 @@ class Plan:
         """The engine and its program, as the scheduler gives them."""
         return schedule(self.outputs(), parse_config(self.config)).design
 
-    def for_lengths(self, lengths: Sequence[int], known: Sequence[int] | None = None) -> Plan:
+    def for_lengths(self, lengths: Sequence[int], known: Sequence[int] | None = None, logits: bool = True) -> Plan:
         """The same design, with the cycles, products and traffic of a ragged batch of these lengths.
 
         For a decoder, `known` has the tokens that each sequence then has in the cache. By default it is full.
+        Without `logits` the run only fills the cache, as all but the last of a prompt's do.
         """
         outputs = self.outputs()
         if (ragged := ragged_part(walk(outputs))) is None:
@@ -111,7 +112,7 @@ class Plan:
         if known is not None and (len(known) != len(given) or np.any(np.asarray(known) < given)):
             raise InputError(f"`known` counts the tokens of `lengths` too, so give at least {lengths!r}, not {known!r}")
         in_cache = known and [*known, *[0] * (port.length - len(known))]
-        scheduled = schedule(outputs, parse_config(self.config), checked.tolist(), known=in_cache)
+        scheduled = schedule(outputs, parse_config(self.config), checked.tolist(), known=in_cache, answers=logits)
         return replace(self, layers=scheduled.jobs, timeline=scheduled.timeline)
 
     def to_verilog(self, name: str, filename: str | PathLike[str] | None = None) -> str:

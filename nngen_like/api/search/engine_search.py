@@ -10,8 +10,8 @@ import numpy as np
 from nngen_like.api.plan.plans import Plan
 from nngen_like.hardware.area.cells import BLOCK_RAMS
 from nngen_like.operators.tensor import Tensor
+from nngen_like.scheduler.tiling.dot_tiling import TOKENS_FOR_A_CHUNK
 
-from .estimates import TOKENS_FOR_A_CHUNK
 from .space import EngineSizes, Space, design_space, engine_at
 
 _MULTIPLIERS_WITH_NO_BOARD = 1024

@@ -26,6 +26,7 @@ from nngen_like.operators.tensor import Tensor
 from nngen_like.scheduler import schedule
 from nngen_like.scheduler.jobs.job import Job
 from nngen_like.scheduler.jobs.window_formula import window_for
+from nngen_like.scheduler.tiling.dot_tiling import TOKENS_FOR_A_CHUNK
 from nngen_like.scheduler.tiling.geometry import Geometry
 from nngen_like.scheduler.tiling.rough_model import (
     input_cycles,
@@ -39,8 +40,6 @@ from nngen_like.scheduler.tiling.sizing import channel_capacity
 LARGE_ARRAY = {"array_inputs": 16, "array_outputs": 32, "requantizers": 4}
 _LEAST_ROM_BLOCKS = 0.1  # a short program lies in logic, but moves to block RAM as it grows
 _MOST_PIXELS = 4
-TOKENS_FOR_A_CHUNK = 4
-"""A decoder is taken to generate so many tokens for each chunk of a prompt that it reads."""
 _ARRAY_UNITS, _VECTOR_UNITS = tuple(name for name in UNITS if name.startswith(("dot", "load", "read"))), ("vector",)
 
 

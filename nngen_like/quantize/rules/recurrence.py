@@ -97,7 +97,7 @@ class _Steps:
 
     def _given(self, state: Tensor | None, role: str, step: float, dtype: DType) -> Tensor:
         if state is None:
-            return self._store(role, dtype, np.zeros((self._op.shape[0], 1, self._size)))
+            return self._store(role, dtype, np.zeros((1, 1, self._size)))
         return weighted_sum(self._op, self._context, [term_of(state, self._context)], onto=(Grid(step), dtype))
 
     def _as_hidden(self, gate: Tensor) -> Tensor:

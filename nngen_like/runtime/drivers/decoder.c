@@ -12,19 +12,21 @@ static struct span latest_logits(const accel_device *device) {
     return (struct span){row * tensors[LOGITS].row, tensors[LOGITS].row, tensors[LOGITS].address + row * bytes, bytes};
 }
 
-static accel_status feed_chunk(accel_device *device, const uint32_t *tokens, uint32_t count, uint32_t timeout_ms) {
+static accel_status feed_chunk(accel_device *device, const uint32_t *tokens, size_t left, uint32_t timeout_ms) {
+    const uint32_t count = left < ACCEL_CHUNK ? (uint32_t)left : ACCEL_CHUNK, sequences = tensors[LENGTHS].count;
     for (uint32_t n = 0; n < ACCEL_CHUNK; n++) {
         const uint32_t position = n < count ? device->known + n : 0;
         set_integer(device, TOKENS, n, n < count ? tokens[n] : 0);
         set_integer(device, POSITIONS, n, position);
         set_integer(device, SLOTS, n, position);
     }
-    for (uint32_t n = 0; n < tensors[KNOWN].count; n++) {
+    for (uint32_t n = 0; n < sequences; n++) {
         set_integer(device, LENGTHS, n, n ? 0 : count);
         set_integer(device, KNOWN, n, n ? 0 : device->known + count);
     }
+    set_integer(device, KNOWN, sequences, count == left); /* only the last run needs logits */
     for (uint32_t n = 0; n < tensors[PAGE_TABLE].count; n++)
-        set_integer(device, PAGE_TABLE, n, n < tensors[PAGE_TABLE].count / tensors[KNOWN].count ? n : 0);
+        set_integer(device, PAGE_TABLE, n, n < tensors[PAGE_TABLE].count / sequences ? n : 0);
     for (unsigned n = 0; n < ACCEL_INPUTS; n++) flush(device, tensors[n].address, tensors[n].bytes);
     const accel_status status = run_hardware(device, timeout_ms);
     device->known = status == ACCEL_OK ? device->known + count : 0;
@@ -37,7 +39,7 @@ accel_status accel_feed(accel_device *device, const uint32_t *tokens, size_t cou
     for (size_t n = 0; n < count && status == ACCEL_OK; n++)
         if (tokens[n] >= ACCEL_VOCABULARY) status = ACCEL_NO_SUCH_TOKEN;
     for (size_t n = 0; n < count && status == ACCEL_OK; n += ACCEL_CHUNK)
-        status = feed_chunk(device, tokens + n, (uint32_t)(count - n < ACCEL_CHUNK ? count - n : ACCEL_CHUNK), timeout_ms);
+        status = feed_chunk(device, tokens + n, count - n, timeout_ms);
     return status;
 }
 

@@ -56,8 +56,13 @@ class Emitter:
         self.scratchpad = Space(geometry.scratchpad)
         for tensor, slot in network.residence.slots.items():
             self.scratchpad.hold(slot, network.residence.live[tensor])
+        turns = {job for jobs, period in network.repeats for job in jobs[::period]}
         for cascade in cascades:
-            self._cascade(cascade)
+            if cascade.jobs.start in turns:
+                self.transfers.begin_turn()
+            is_last = cascade.jobs.start == len(network.jobs) - 1
+            with self.transfers.only_if(*network.scalars.for_an_answer * is_last):
+                self._cascade(cascade)
 
     def _cascade(self, cascade: Cascade) -> None:
         self.transfers.begin(cascade.jobs.start)

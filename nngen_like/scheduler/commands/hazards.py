@@ -40,6 +40,12 @@ class Hazards:
         self._reads: dict[str, dict[str, _Stamps]] = defaultdict(lambda: defaultdict(_Stamps))
         self._writes: dict[str, dict[str, _Stamps]] = defaultdict(lambda: defaultdict(_Stamps))
         self._waits: dict[str, dict[str, int]] = defaultdict(dict)
+        self._before_turn: dict[str, int] = {}
+        self._least_waits: dict[str, int] = {}
+
+    def begin_turn(self) -> None:
+        """A loop's commands wait for all but the last turn, or each ring would change their waits as it wraps."""
+        self._least_waits, self._before_turn = self._before_turn, dict(self.counts)
 
     def record(
         self, event: str, reads: Iterable[Span], writes: Iterable[Span], apart: Container[str] = ()
@@ -54,7 +60,7 @@ class Hazards:
             for span in spans:
                 for other, stamps in earlier[span.memory].items():
                     if other != event and other not in apart:
-                        waits[other] = max(waits.get(other, 0), stamps.latest(span))
+                        waits[other] = max(waits.get(other, 0), stamps.latest(span), self._least_waits.get(other, 0))
         self.counts[event] += 1
         for spans, touched in (reads, self._reads), (writes, self._writes):
             for span in spans:

@@ -25,6 +25,7 @@ class Recorder:
         self.job = self.cascade = 0
         self.commands: list[Command] = []
         self._hazards = Hazards()
+        self.begin_turn = self._hazards.begin_turn
         self._rings: list[Ring] = []
         self._sample: Sample | None = None
 

@@ -33,6 +33,8 @@ _EXPOSED_WHEN_OVERLAPPED = 0.25
 _TRAFFIC_WEIGHT = 0.03
 _MEMORY_WEIGHT = 0.25  # of a cycle on the bus, where a scratchpad could spare it
 _TILE_WEIGHT = 0.004
+TOKENS_FOR_A_CHUNK = 4
+"""A ragged design is taken to have so many runs of few tokens, which wait for the weights, for each full one."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def tile_dot_job(job: Job, geometry: Geometry, fixed: Override) -> DotTiling | N
     estimates = (list(_estimates(job, job.convolution, part, geometry, fixed, vector_costs)) for part in parts)
     feasible = [*itertools.chain.from_iterable(itertools.islice(filter(None, estimates), _REDUCTIONS_TRIED))]
     if geometry.scratchpad and not fixed.part:
-        for part in _channel_parts(job.convolution.operator, geometry):
+        for part in _channel_parts(job.convolution, geometry):
             feasible += _estimates(job, job.convolution, part, geometry, fixed, vector_costs)
     return min(feasible, key=lambda estimate: estimate[0], default=(0, None))[1]
 
@@ -130,18 +132,27 @@ def _pixels(job: Job, band: Shape) -> Box:
 
 def _parts(convolution: Convolution, geometry: Geometry) -> Iterator[Shape]:
     _, rows, columns, channels = convolution.operator.filter_shape
-    word = geometry.filter_word(convolution.operator)
+    word = _part_step(convolution, geometry)
     sizes = itertools.chain(
         ((size, columns, channels) for size in halves(rows)),
         ((1, size, channels) for size in halves(columns)),
         ((1, 1, size) for size in halves(channels, word)),
+        ((1, 1, size) for size in halves(min(channels, word), geometry.filter_word(convolution.operator))),
     )
     most = most_terms(convolution.operator, geometry.intrinsic)
     return (part for part in dict.fromkeys(sizes) if math.prod(part) <= most)
 
 
-def _channel_parts(layer: conv2d, geometry: Geometry) -> list[Shape]:
+def _part_step(convolution: Convolution, geometry: Geometry) -> int:
+    """With few tokens a layer waits for its weights, so a part of a row should fill the memory's lines."""
+    layer = convolution.operator
+    line = geometry.dram.line * 8 // layer.filter.dtype.stored_width
+    return max(geometry.filter_word(layer), line * convolution.input.ragged)
+
+
+def _channel_parts(convolution: Convolution, geometry: Geometry) -> list[Shape]:
     """Whole windows of some channels: unlike rows of a window, these parts share no inputs."""
+    layer = convolution.operator
     _, rows, columns, channels = layer.filter_shape
     if (
         layer.groups > 1
@@ -149,7 +160,7 @@ def _channel_parts(layer: conv2d, geometry: Geometry) -> list[Shape]:
         or geometry.intrinsic
     ):
         return []
-    word = max(geometry.filter_word(layer), geometry.word(layer.input.dtype))
+    word = max(_part_step(convolution, geometry), geometry.word(layer.input.dtype))
     parts: list[Shape] = [(rows, columns, size) for size in halves(channels, word)]
     fitting = [part for part in parts[1:] if 2 * geometry.weight_words(layer, part) <= geometry.weight_capacity]
     return fitting[:_REDUCTIONS_TRIED]
@@ -284,6 +295,7 @@ def _estimates(
                 cycles = max(computing + first_band_starved, loading, beside, storing) + exposed * (
                     one_input + one_output
                 )
+                cycles += TOKENS_FOR_A_CHUNK * all_weights / (speedup or 1) * convolution.input.ragged
                 cycles *= 1 + _TILE_WEIGHT * math.sqrt(bands * block_count * parts)
                 if fixed.double_buffer is False:  # the largest tiles, whatever they cost
                     cycles += bands * block_count * parts * 2.0**40
