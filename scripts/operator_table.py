@@ -16,7 +16,7 @@ SECTIONS = {
     "Elementwise": ("arithmetic", "comparison", "choices", "scaled", "activation", "tables", "real_function"),
     "Layers": ("convolution", "coded_weights", "transposed_convolution", "matrix", "pooling"),
     "Reductions": ("reduction",),
-    "Rows, attention and ragged batches": ("rows", "attention", "ragged"),
+    "Rows, attention and ragged batches": ("rows", "attention", "ragged", "indexed"),
     "Movement": ("movement", "regions", "rearranging"),
     "Resizing": ("resizing",),
     "The host and the graph": ("host", "graph"),

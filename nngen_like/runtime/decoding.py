@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 
-from nngen_like.core.errors import SimulationError
+from nngen_like.core.errors import InputError, SimulationError
+from nngen_like.core.paging import continuations
 from nngen_like.operators.cache import cache_pool
 from nngen_like.operators.graph import evaluate, walk
 from nngen_like.operators.tensor import Tensor
@@ -51,3 +53,13 @@ def decoding(bundle: Bundle, backend: str, conditions: Conditions | None = None)
             board = stack.enter_context(simulated_board(bundle.accelerator, conditions or Conditions(), backend))
             board.set_up(bundle.parameters)
         yield Decoding(bundle, board)
+
+
+def stream_tokens(
+    bundle: Bundle, prompts: Sequence[Any], count: int, backend: str = "model", **options: Any
+) -> Iterator[tuple[int, int]]:
+    """As the Python driver's `stream`, with its options."""
+    if bundle.ends.cache is None:
+        raise InputError("the bundle is no decoder's; use run_bundle, or build with --context")
+    with decoding(bundle, backend) as decoder:
+        yield from continuations(bundle.ends.cache, decoder.run, prompts, count, **options)

@@ -53,15 +53,22 @@ def test_step_counter(bench, rng, divider):
     ("lengths", "holds"),
     [((3, 0, 5), True), ((6, 6, 0), True), ((7, 0, 0), False), ((6, 6, 1), False), ((-1, 1, 1), False)],
 )
-def test_length_checker(bench, lengths, holds):
-    block = bench("length_checker", SEQUENCES=3, LONGEST=6, TOKENS=12)
+def test_scalar_checker(bench, lengths, holds):
+    block = bench("scalar_checker", SEQUENCES=3, TOKENS=12)
     block.cycle(clear=1)
-    outs = [out for n in lengths for out in (block.cycle(valid=1, given=n % (1 << 33)), block.cycle())]
-    outs += [block.cycle() for _ in range(3)]
+
+    def load(address, number, most):
+        return block.cycle(valid=1, address=address, given=number % (1 << 33), most=most), block.cycle(), block.cycle()
+
+    outs = [out for address, n in enumerate(lengths) for out in load(address, n, 6)] + [*load(9, 700, 700)]
     assert (outs[-1].ready, outs[-1].failed) == (holds, not holds)
     if holds:
-        expected = [*((i, sum(lengths[:i]), n) for i, n in enumerate(lengths)), (3, 0, sum(lengths))]
-        assert [(out.index, out.start, out.length) for out in outs if out.write] == expected
+        expected = [*((i, n) for i, n in enumerate(lengths)), (3, sum(lengths)), (9, 700)]
+        written = [out for out in outs if out.write]
+        assert [(out.index, out.count) for out in written] == expected
+        assert [written[n].offset for n in (0, 1, 2, 4)] == [0, lengths[0], sum(lengths[:2]), 700]
+        _, passed_on, after = load(9, 701, 700)
+        assert (passed_on.offset, after.failed) == (0, 1)
     else:
         assert not any(out.ready for out in outs)
 

@@ -268,3 +268,24 @@ def test_a_scratchpad_writer_with_two_banks(bench, last_part):
         out = block.look()
         written += [word for bank, word in enumerate(split(out.data, 32, 2)) if out.write >> bank & 1]
     assert written == [10, 11, 12, 13][: last_part + 1]
+
+
+def test_block_weights(bench, rng):
+    block = bench("block_weights", LANES=2, WIDTH=12)
+    for _ in range(100):
+        low, high, zero, scale = (rng.randrange(n) for n in (16, 16, 16, 4096))
+        weights = block.cycle(codes=high << 4 | low, zero_point=zero, scale=scale).weights
+        assert divmod(weights, 4096) == ((high - zero) * scale % 4096, (low - zero) * scale % 4096)
+
+
+@pytest.mark.parametrize("chunks", [1, 3])
+def test_block_scales(bench, rng, chunks):
+    block, entries = bench("block_scales"), []
+    block.cycle(start=1, block_chunks=chunks)
+    for place in [*range(6 * chunks)] * 2:  # two rows, of one group and a half
+        assert block.look().wanted == (place % (4 * chunks) == 0)
+        if block.look().wanted:
+            entries = [rng.randrange(1 << 16) for _ in range(4)]
+            block.cycle(taken=1, bus_word=sum(each << 16 * n for n, each in enumerate(entries)), block_chunks=chunks)
+        block.cycle(step=1, row_ends=place == 6 * chunks - 1, block_chunks=chunks)
+        assert block.look().entry == entries[place // chunks % 4]

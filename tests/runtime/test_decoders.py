@@ -15,7 +15,7 @@ import nngen_like as ng
 from nngen_like.cli import main
 from nngen_like.core.errors import InputError
 from nngen_like.core.paging import PagedCache, continuations
-from nngen_like.runtime import open_bundle, run_bundle
+from nngen_like.runtime import open_bundle, run_bundle, stream_tokens
 from nngen_like.runtime.decoding import decoding
 from nngen_like.runtime.simulator.script import Conditions
 
@@ -156,7 +156,7 @@ def test_generate_prints_text_until_a_stop_token(built, capsys):
         return capsys.readouterr().out.split()
 
     wanted = words(greedy(built.bundle, PROMPTS[1], 8)).split()
-    assert generate() == wanted
+    assert generate() == wanted == words(token for _, token in stream_tokens(built.bundle, PROMPTS[1:2], 8)).split()
     assert generate("--stop", wanted[3]) == wanted[: wanted.index(wanted[3])]
     warm = "--temperature", "2", "--seed", "1"
     assert wanted != generate(*warm) == generate(*warm)

@@ -112,6 +112,16 @@ def built(tmp_path_factory):
     )
 
 
+def test_rotary_positions_are_those_of_the_padded_batch(tmp_path):
+    model, samples = encoder(rotary=True), padded(6, 3, 4)
+    samples["mask"][1] = [0, 1, 0, 0, 1, 1]
+    onnx.save(model, tmp_path / "model.onnx")
+    np.savez(tmp_path / "data.npz", **padded(*RNG.integers(1, 7, 40)))
+    assert main(f"build {tmp_path}/model.onnx -o {tmp_path}/out --calibrate {tmp_path}/data.npz --ragged".split()) == 0
+    got, seen = run_bundle(open_bundle(tmp_path / "out"), samples, "icarus").outputs["states"], samples["mask"] > 0
+    assert snr_db(run_onnxruntime(model, samples, 1)["states"][seen], got[seen]) > 22
+
+
 def test_tokens_match_onnx_runtime_and_padding_is_zero(built):
     six = {name: value[:6] for name, value in SAMPLES.items()}
     wanted, seen = run_onnxruntime(encoder(), six, 2), six["mask"] > 0

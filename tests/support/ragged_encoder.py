@@ -9,7 +9,7 @@ BATCH, LONGEST, CAPACITY, HEADS, WIDTH, WORDS = 3, 6, 14, 2, 8, 20
 RNG = np.random.default_rng(0)
 
 
-def encoder(masked=True, between=lambda net, x: x, pools_padding=False):
+def encoder(masked=True, between=lambda net, x: x, pools_padding=False, rotary=False):
     """As BERT is exported: two look-ups and positions, a block of attention, and the mean of the tokens."""
     net = Net()
 
@@ -19,13 +19,20 @@ def encoder(masked=True, between=lambda net, x: x, pools_padding=False):
     def heads(x, perm):
         return net.Transpose(net.Reshape(linear(x), net.ints(BATCH, LONGEST, HEADS, -1)), perm=perm)
 
+    def rotated(x):
+        low, high = net.split(x, 2, axis=3)
+        cos, sin = (net.constant(f(np.outer(range(LONGEST), [1, 0.3, 1, 0.3]))) for f in (np.cos, np.sin))
+        return net.Add(net.Mul(x, cos), net.Mul(net.Concat(net.Neg(high), low, axis=3), sin))
+
     def norm(x):
         return net.LayerNormalization(x, net.constant(net.rng.uniform(0.5, 1.5, WIDTH)), net.weight(WIDTH))
 
     ids, kinds, mask = (net.input(BATCH, LONGEST, name=name) for name in ("ids", "kinds", "mask"))
     x = net.Add(net.Gather(net.weight(WORDS, WIDTH), ids), net.Gather(net.weight(2, WIDTH), kinds))
     x, keep = norm(net.Add(x, net.weight(1, LONGEST, WIDTH))), net.Cast(mask, to=TensorProto.FLOAT)
-    scores = net.Div(net.MatMul(heads(x, [0, 2, 1, 3]), heads(x, [0, 2, 3, 1])), net.constant(2))
+    q, k = heads(x, [0, 2, 1, 3]), heads(x, [0, 2, 1, 3] if rotary else [0, 2, 3, 1])
+    q, k = (rotated(q), net.Transpose(rotated(k), perm=[0, 1, 3, 2])) if rotary else (q, k)
+    scores = net.Div(net.MatMul(q, k), net.constant(2))
     if masked:
         hidden = net.Sub(net.constant(1), net.Unsqueeze(keep, net.ints(1, 2)))
         scores = net.Add(scores, net.Mul(hidden, net.constant(-1e9)))

@@ -51,6 +51,9 @@ def movable(fusion: Fusion, outputs: Sequence[Tensor], jobs: Sequence[Job | Host
     calls = [group for group, job in zip(fusion.groups, jobs, strict=True) if isinstance(job, HostJob)]
     seen = [*outputs, *(tensor for group in calls for tensor in (group.result, *group.result.args))]
     results: set[Tensor] = {group.result for group in fusion.groups if not isinstance(group.result, cache_pool)}
+    if any(isinstance(group.result, cache_pool) for group in fusion.groups):
+        # A run ends with its last write to memory, and a decoder may skip its last job.
+        seen.append(fusion.groups[-2].result)
     return results - {fusion.views.get(tensor, tensor) for tensor in seen}
 
 

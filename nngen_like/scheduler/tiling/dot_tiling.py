@@ -295,7 +295,9 @@ def _estimates(
                 cycles = max(computing + first_band_starved, loading, beside, storing) + exposed * (
                     one_input + one_output
                 )
-                cycles += TOKENS_FOR_A_CHUNK * all_weights / (speedup or 1) * convolution.input.ragged
+                if convolution.input.ragged:  # a block's weights keep their room until its last band has been skipped
+                    pauses = block_count * (bands > 1) * (2 * per_block * parts * words > geometry.weight_capacity)
+                    cycles += TOKENS_FOR_A_CHUNK * (all_weights / (speedup or 1) + pauses * 2 * geometry.dram.latency)
                 cycles *= 1 + _TILE_WEIGHT * math.sqrt(bands * block_count * parts)
                 if fixed.double_buffer is False:  # the largest tiles, whatever they cost
                     cycles += bands * block_count * parts * 2.0**40
