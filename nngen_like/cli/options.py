@@ -70,10 +70,16 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def wants_streams(arguments: argparse.Namespace) -> bool:
+    return getattr(arguments, "interface", None) == "stream"
+
+
 def import_for(arguments: argparse.Namespace, original: onnx.ModelProto) -> FloatModel:
     def load(more: list[str]) -> FloatModel:
-        return import_model(original, host=[*arguments.host, *more], host_ends=True)
+        return import_model(original, host=[*arguments.host, *more], host_ends=True, **options)
 
+    # An engine has no circuits for a few bits, and a stream's reader may be no processor.
+    options = {"keep_widths": not getattr(arguments, "engine", None), "host_softmax": not wants_streams(arguments)}
     if arguments.max_tokens is not None and not arguments.ragged:
         raise InputError("--max-tokens limits a ragged batch; add --ragged, or for a decoder --context")
     if arguments.ragged and arguments.state:

@@ -11,7 +11,7 @@ from nngen_like.core.dtypes import DType, int8
 from nngen_like.core.errors import InputError
 
 from .convert.conversion import Blocked, FloatModel, convert
-from .convert.quantized_values import absorb_clamps
+from .convert.quantized_values import absorb_affines, absorb_clamps
 from .lower.integers import integers_as_reals, round_onto_grids
 from .lower.table import lower
 from .partition.assignments import Refusal, node_assignments, origin
@@ -57,6 +57,7 @@ PASSES = (
     fuse_lengths,
     fuse_attention,
     absorb_clamps,
+    absorb_affines,
     unify_clamps,
     fold_pads,
     fold_affine,
@@ -79,12 +80,14 @@ def import_model(
     host_ends: bool = False,
     host_softmax: bool = True,
     fuse: bool = True,
+    keep_widths: bool = True,
 ) -> FloatModel:
     """The types are those that the graph will have once it is quantized.
 
     The host gets the making of attention masks, the nodes that `host` names and, with `host_softmax`, a final Softmax.
     With `host_ends`, it also gets embeddings, box decoding, and any head or tail that the hardware cannot do. Without
-    `fuse`, what follows a linear operator stays an operator.
+    `fuse`, what follows a linear operator stays an operator. Without `keep_widths`, a file's integers of a few bits
+    take the usual types, and its ties round as any others.
     """
     file, model = model, upgraded(model)
     whole = read_graph(model)
@@ -106,6 +109,7 @@ def import_model(
     while True:  # only a converter knows what it cannot do, so each refusal at an end means another try
         share = rule.share(chosen)
         graph = hardware_part(rule, share)
+        graph.keeps_widths = keep_widths
         if all(node in share.calls or node in share.head or node in share.tail for node in whole.nodes):
             raise refusal
         for rewrite in PASSES:

@@ -40,6 +40,7 @@ rshift_sum: The same for each sum, before the bias.
 rshift_out: The same for the result, after the scale.
 act_func: An activation such as `relu`, applied after saturation.
 act_scale_factor: The `scale_factor` of what `act_func` reads, where that is not the result's.
+ties_to_even: Whether the last shift rounds a tie to the even result, and not away from zero.
 values: A list of tensors.
 factors: Whole numbers, as (1, rows, columns, 1).
 """

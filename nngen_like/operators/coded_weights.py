@@ -7,6 +7,7 @@ import numpy as np
 from nngen_like.core.formula import Expr, absolute, shift_left, where
 
 from .convolution import conv2d
+from .matrix import matmul
 
 _WIDEST_EXPONENT = 8
 
@@ -19,6 +20,10 @@ class binary_weight_conv2d(conv2d):
 
     def factors(self, weights: np.ndarray) -> np.ndarray:
         return np.where(weights > 0, 1, -1)
+
+
+class binary_weight_matmul(binary_weight_conv2d, matmul):  # type: ignore[misc]
+    """matmul, on such weights."""
 
 
 class ternary_weight_conv2d(conv2d):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nngen_like.core.dtypes import DType
-from nngen_like.core.formula import Expr, constant, move_point, port, shift_away, shift_up, wrap
+from nngen_like.core.formula import Expr, constant, move_point, port, shift_away, shift_even, shift_up, wrap
 
 from .activation import Activation, gelu
 from .exact import exact_matmul, exact_sum
@@ -86,8 +86,10 @@ class conv2d(Operator):
         groups: int = 1,
         dilations: Any = (1, 1, 1, 1),
         act_scale_factor: float | None = None,
+        ties_to_even: bool = False,
     ) -> None:
         super().__init__(name)
+        self.ties_to_even = self.checked_flag("ties_to_even", ties_to_even)
         self.input, self.filter = self.checked_tensor("input", input), self.checked_tensor("filter", filter)
         self.input_shape = self._image_shape("input", self.input, input_shape)
         self.filter_shape = self._image_shape("filter", self.filter, filter_shape, math.prod(self.filter_batch))
@@ -233,6 +235,7 @@ class conv2d(Operator):
             "rshift_out": self.rshift_out or self.cshamt_out,
             "act_func": None if self.act_func is None else type(self.act_func),
             "act_scale_factor": None if self.act_func is None else self.act_func.input_scale_factor,
+            **({"ties_to_even": True} if self.ties_to_even else {}),
         }
 
     def channel_tensors(self) -> dict[str, Tensor]:
@@ -295,7 +298,9 @@ class conv2d(Operator):
         biased = move_point(total, sum_point, point) + move_point(channel["bias"], bias_point, point)
         point += self.scale.dtype.point if self.scale else 0
         scaled = move_point(biased * channel["scale"], point, self.dtype.point)
-        shifted = shift_away(scaled, channel["rshift_out"] + term(self.cshamt_out or 0))
+        shifted = (shift_even if self.ties_to_even else shift_away)(
+            scaled, channel["rshift_out"] + term(self.cshamt_out or 0)
+        )
         return self.saturate(shifted, term, self.asymmetric_clip)
 
     def activate(self, x: Expr, term: Term) -> Expr:

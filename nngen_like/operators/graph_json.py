@@ -13,6 +13,7 @@ from nngen_like.core.dtypes import DType
 
 from . import as_stored
 from .cache import cache_pool, cached_attention
+from .coded_weights import binary_weight_matmul
 from .convolution import conv2d
 from .graph import labels
 from .indexed import struck_out
@@ -24,7 +25,7 @@ from .tensor import Operator, Tensor
 # A file can name only these classes, so opening it runs no code of its choosing.
 _CLASSES = {name: kind for name in operators.__all__ if isinstance(kind := getattr(operators, name), type)}
 _CLASSES |= {"parameter": parameter, "KernelCall": KernelCall, "octave_lookup": octave_lookup}
-_CLASSES |= {kind.__name__: kind for kind in (struck_out, cache_pool, cached_attention)}
+_CLASSES |= {kind.__name__: kind for kind in (struck_out, cache_pool, cached_attention, binary_weight_matmul)}
 # A name in a file keeps its arithmetic for good, so an operator whose arithmetic changes takes a new one.
 _REVISED = "sigmoid", "exp", "relu6", "argmax", "argmin"
 _CLASSES |= {f"{name}/2": _CLASSES[name] for name in _REVISED} | {name: getattr(as_stored, name) for name in _REVISED}

@@ -67,6 +67,7 @@ class matmul(conv2d):
         disable_keep_left: bool = False,
         *,
         act_scale_factor: float | None = None,
+        ties_to_even: bool = False,
     ) -> None:
         label = "matmul" if name is None else f"matmul {name!r}"
         for operand in a, b:
@@ -95,6 +96,7 @@ class matmul(conv2d):
             filter_shape=(columns, 1, 1, inner),
             out_shape=(*batch, rows, columns),
             act_scale_factor=act_scale_factor,
+            ties_to_even=ties_to_even,
         )
 
     def attribute(  # type: ignore[override]

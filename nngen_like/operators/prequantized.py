@@ -20,6 +20,7 @@ class regrid(Activation):
     """The integers that stand for `features` on the grid `before`, from `low` to `high`, read on the grid `after`.
 
     Both a QuantizeLinear and a DequantizeLinear are this: the file's own integers lie on a grid whose step is 1.
+    With `keeps_ties` the model was trained on these very values, and a layer must round to each exactly as it does.
     """
 
     def __init__(
@@ -32,8 +33,10 @@ class regrid(Activation):
         dtype: DType | None = None,
         name: str | None = None,
         par: int = 1,
+        keeps_ties: bool = False,
     ) -> None:
         super().__init__(features, dtype, name, par)
+        self.keeps_ties = keeps_ties
         self.before, self.after, self.low, self.high = before, after, low, high
 
     def steps(self, reals: np.ndarray) -> np.ndarray:
@@ -51,6 +54,8 @@ class regrid(Activation):
 
 class stepped_variable(variable):
     """Real weights that are whole multiples of `steps`, which has one for each place on the first axis."""
+
+    is_binary = False  # each is one step above 0, or one below
 
     def __init__(self, dtype: DType, shape: tuple[int, ...], name: str | None, steps: np.ndarray) -> None:
         super().__init__(dtype, shape, name)

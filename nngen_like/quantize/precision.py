@@ -103,11 +103,17 @@ def fit_biases(layers: Iterable[conv2d]) -> None:
             op.bias.dtype = _DEPTHWISE_BIAS if op.is_depthwise and dtype == int32 else dtype
 
 
+def is_low_bit(outputs: Sequence[Tensor]) -> bool:
+    """Whether the graph was trained on its own roundings."""
+    return any(isinstance(op, regrid) and op.keeps_ties for op in walk(outputs))
+
+
 def _assign_activation_types(outputs: Sequence[Tensor], choices: Sequence[TypeChoice]) -> list[ScaleGroup]:
     """Gives the groups that stay open."""
     groups = [group for group in find_groups(outputs, {}) if group.kept or group.dictate != Grid(1.0)]
     from_file = {group: dtype for group in groups if (dtype := _files_type(group))}
-    own = {group: _least_type(group) for group in groups}
+    is_exact = is_low_bit(outputs)
+    own = {group: _least_type(group, is_exact) for group in groups}
     group_of = {member: group for group in groups for member in group.members}
     results = [t for t in group_of if isinstance(t, placeholder) or not isinstance(t, Storage | regrid)]
     named: dict[ScaleGroup, DType] = {}
@@ -140,9 +146,11 @@ def _holds_experts(group: ScaleGroup) -> bool:
     return is_stored and any(isinstance(each, take_rows) and each in group.members for each in filters)
 
 
-def _least_type(group: ScaleGroup) -> DType:
+def _least_type(group: ScaleGroup, is_exact: bool) -> DType:
     """What only passes from a layer to its activation or gate stays within a job, where more bits cost no memory."""
     dtype, readers = group.members[0].dtype, group.readers
+    if is_exact and group.dictate is None and not any(isinstance(op, conv2d) for op in readers):
+        return max(dtype, int16, key=lambda each: each.width)  # the file rounds nowhere else
     if group.outputs or group.dictate is not None or any(isinstance(source, Storage) for source in group.sources):
         return dtype
     if any(isinstance(op, recurrent) for op in (*readers, *group.sources)):  # errors would add up over its steps
@@ -166,7 +174,9 @@ def _files_type(group: ScaleGroup) -> DType | None:
         return group.members[0].dtype
     types = {op.dtype if isinstance(op, regrid) else None for op in group.readers}
     is_blended = any(isinstance(op, lerp) for op in group.members) and group.dictate is None
-    return types.pop() if len(types) == 1 and not (group.outputs or is_blended) else None
+    dtype = types.pop() if len(types) == 1 and not (group.outputs or is_blended) else None
+    is_input = any(isinstance(source, placeholder) for source in group.sources)
+    return int8 if dtype and is_input and dtype.width < int8.width else dtype  # a host stores whole bytes
 
 
 def _general_first(choices: Sequence[TypeChoice]) -> list[TypeChoice]:

@@ -24,4 +24,4 @@ from .expression import (
     where,
     wrap,
 )
-from .rounding import divide_rounding, divide_truncating, move_point, shift_away, shift_left, shift_up
+from .rounding import divide_rounding, divide_truncating, move_point, shift_away, shift_even, shift_left, shift_up

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nngen_like.core.bits import is_power_of_two
+from nngen_like.core.dtypes import DType
 
-from .expression import Expr, absolute, clamp, constant, divide, equal, where
+from .expression import Expr, absolute, clamp, constant, divide, equal, where, wrap
 
 
 def shift_up(x: Expr, count: Expr) -> Expr:
@@ -17,6 +18,12 @@ def shift_up(x: Expr, count: Expr) -> Expr:
 def shift_away(x: Expr, count: Expr) -> Expr:
     """x / 2**count, ties away from zero."""
     return x if count.low == count.high == 0 else ((((x << 1) - (x < 0)) >> count) + 1) >> 1
+
+
+def shift_even(x: Expr, count: Expr) -> Expr:
+    """x / 2**count, ties to the even one. A little less than x has the low bits 00 only at a tie that rounds down."""
+    below = wrap(((x << 1) - 1) >> count, DType(2, False))
+    return x if count.low == count.high == 0 else (((x << 1) >> count) + where(below, 1, 0)) >> 1
 
 
 def divide_rounding(x: Expr, divisor: int, largest: int, number: Callable[[int], Expr]) -> Expr:

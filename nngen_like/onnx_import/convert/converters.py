@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from nngen_like.onnx_import.read.expand_contrib import CONTRIB_FORMULAS
 from nngen_like.onnx_import.read.expand_dynamic import DYNAMIC_FORMULAS
 from nngen_like.onnx_import.read.expand_ml import ML_FORMULAS
+from nngen_like.onnx_import.read.expand_qonnx import QONNX_FORMULAS
 from nngen_like.onnx_import.read.expand_qoperators import QOPERATORS
 from nngen_like.onnx_import.read.expand_rotary import DECODER_FORMULAS, ROTARY_FORMULAS
 from nngen_like.onnx_import.read.expansion import names_of
@@ -118,6 +119,12 @@ _ROWS = (
         "likewise, or for weights a scale for each filter, or for each block of 4-bit ones",
     ),
     Converted(QOPERATORS, None, "as the float operator between DequantizeLinear and QuantizeLinear"),
+    Converted(
+        names_of(QONNX_FORMULAS),
+        None,
+        "with constant scales. An activation has one scale and up to 16 bits, and if signed the rounding mode ROUND, "
+        "FLOOR or CEIL",
+    ),
     Converted(names_of(DYNAMIC_FORMULAS), None, "as float products that keep their integer weights"),
     Converted(
         names_of(CONTRIB_FORMULAS),

@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import contextlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nngen_like.core.bits import signed_bits, unsigned_bits
 from nngen_like.core.boundary import Arrangement
 from nngen_like.core.dtypes import DType, int8, int16
 from nngen_like.core.grid import Grid
+from nngen_like.onnx_import.passes.affine import affine_of, then, varying_input
 from nngen_like.onnx_import.read.nodes import Graph, Node, Unsupported
 from nngen_like.operators.prequantized import regrid
 from nngen_like.operators.tensor import Tensor
@@ -21,6 +23,7 @@ from nngen_like.operators.tensor import Tensor
 from .builder import Builder, Finish, Rounding, View
 
 _REAL_BOUNDS, _INTEGER_BOUNDS = "(real bounds)", "(integer bounds)"  # as attributes
+_AFFINE, _TRUE_TYPE = "(gain and whole offset)", "(true type)"
 FILES_VALUE = "(file's value)"
 """The attribute that names what the file calls the result of a QuantizeLinear that a pass has written."""
 _UNBOUNDED = (-np.inf, np.inf)
@@ -44,10 +47,11 @@ class Coding:
     dtype: DType
     scales: np.ndarray
     zero_points: np.ndarray
+    least_bits: int = int8.width
 
     @property
     def stored_type(self) -> DType:
-        return DType(max(self.dtype.width, int8.width))
+        return DType(max(self.dtype.width, self.least_bits))
 
     @property
     def offset(self) -> int:
@@ -79,10 +83,42 @@ def absorb_clamps(graph: Graph) -> None:
         if (clamp := graph.sole_reader(node.output)) and (bounds := clamp_bounds(graph, clamp)):
             node.attributes[_INTEGER_BOUNDS] = bounds
             graph.bypass(node, clamp)
+            _declare_width(graph, node, bounds)
         clamp = producers.get(node.inputs[0])
         if clamp and graph.sole_reader(clamp.output) is node and (bounds := clamp_bounds(graph, clamp)):
             node.inputs, node.attributes[_REAL_BOUNDS] = [clamp.inputs[0], *node.inputs[1:]], bounds
             graph.nodes.remove(clamp)
+
+
+def _declare_width(graph: Graph, node: Node, bounds: tuple[float, float]) -> None:
+    """The integers between a Clip and its DequantizeLinears have the type of its bounds, if that holds their zero."""
+    readers = graph.readers(node.output)
+    if not graph.keeps_widths or node.output in graph.outputs or not np.isfinite(bounds).all():
+        return
+    if all(each.op_type == "DequantizeLinear" and graph.constants.keys() >= {*each.inputs[1:]} for each in readers):
+        zeros = (graph.constants[x] for each in readers for x in each.inputs[2:])
+        low, high = (int(pick([*bounds, *map(pick, map(np.ravel, zeros))])) for pick in (min, max))
+        dtype = DType(signed_bits(low, high)) if low < 0 else DType(max(unsigned_bits(high), 1), False)
+        for each in node, *readers:
+            each.attributes[_TRUE_TYPE] = dtype
+
+
+def absorb_affines(graph: Graph) -> None:
+    """One gain and one offset of whole steps, on an input or on integers, only move the grid of a QuantizeLinear."""
+    for node in [node for node in graph.nodes if node.op_type == "QuantizeLinear" and _TRUE_TYPE in node.attributes]:
+        name, chain, affine = node.inputs[0], [], (1.0, 0.0)
+        while (step := graph.producer(name)) and graph.sole_reader(name) and (own := affine_of(graph, step)):
+            name, chain, affine = varying_input(graph, step), [*chain, step], then(own, affine)
+        while step and step.op_type in ("Reshape", "Transpose"):
+            step = graph.producer(step.inputs[0])
+        steps = np.divide(affine[1], graph.constants.get(node.inputs[1], np.nan))
+        is_plain = np.size(affine[0]) == steps.size == 1 and affine[0] > 0 and abs(steps - np.rint(steps)) < 1e-5
+        is_first = step is None or step.op_type == "DequantizeLinear"
+        if chain and is_plain and is_first and graph.shapes[name] == graph.shapes[node.output]:
+            node.inputs = [name, *node.inputs[1:]]
+            node.attributes[_AFFINE] = np.asarray(affine[0]).item(), round(steps.item())
+            for each in chain:
+                graph.nodes.remove(each)
 
 
 def clamp_bounds(graph: Graph, node: Node) -> tuple[float, float] | None:
@@ -96,7 +132,10 @@ def clamp_bounds(graph: Graph, node: Node) -> tuple[float, float] | None:
 
 
 def convert_quantize(node: Node, builder: Builder) -> View:
+    has_true_type, (gain, offset) = _TRUE_TYPE in node.attributes, node.take(_AFFINE, (1, 0))
     coding, view = _take_coding(node, builder.graph), builder.view(node.inputs[0])
+    grid = Grid(coding.grid.scale / gain, coding.grid.zero_point + offset)
+    keeps_ties = has_true_type or (builder.graph.keeps_widths and coding.dtype.width > int8.width)
     ends = np.rint(np.divide(node.take(_REAL_BOUNDS, _UNBOUNDED), coding.grid.scale)) + coding.zero_points.flat[0]
     ends = np.clip(ends, *node.take(_INTEGER_BOUNDS, _UNBOUNDED))
     low, high = (int(end) + coding.offset for end in np.clip(ends, coding.dtype.low, coding.dtype.high))
@@ -105,7 +144,7 @@ def convert_quantize(node: Node, builder: Builder) -> View:
     name = node.take(FILES_VALUE, node.output)
 
     def quantized(tensor: Tensor, arrangement: Arrangement | None) -> Tensor:
-        result = regrid(tensor, coding.grid, Grid(1.0, coding.offset), low, high, coding.stored_type)
+        result = regrid(tensor, grid, Grid(1.0, coding.offset), low, high, coding.stored_type, keeps_ties=keeps_ties)
         builder.roundings.append(Rounding(name, result, (to_source, *filter(None, [arrangement]))))
         return result
 
@@ -141,7 +180,8 @@ def _take_coding(node: Node, graph: Graph) -> Coding:
     coding = _per_tensor_coding(graph, node)
     for attribute in "axis", "block_size", "saturate", "output_dtype", "precision":  # the types have honoured them
         node.take(attribute)
-    return coding
+    dtype = node.take(_TRUE_TYPE)
+    return replace(coding, dtype=dtype, least_bits=2) if dtype else coding
 
 
 def _per_tensor_coding(graph: Graph, node: Node) -> Coding:

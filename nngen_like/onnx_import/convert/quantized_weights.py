@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from nngen_like.core.bits import signed_bits
 from nngen_like.core.block_codes import BLOCK_SIZES, HIGHEST_CODE
-from nngen_like.core.dtypes import DType, int4, int8, int16
+from nngen_like.core.dtypes import DType, int2, int4, int8, int16
 from nngen_like.onnx_import.read.nodes import Graph, Node, Unsupported
 from nngen_like.operators import conv2d
 from nngen_like.operators.graph import walk
@@ -16,11 +17,12 @@ from nngen_like.operators.prequantized import blocked_variable, stepped_variable
 from nngen_like.operators.tensor import Tensor
 
 from .builder import Builder, View
-from .quantized_values import read_coding
+from .quantized_values import clamp_bounds, read_coding
 
 Converter = Callable[[Node, Builder], View]
 
 _KEEPING_ORDER = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Cast")
+_SIGNS = DType(1)  # stands for weights of -1 and 1
 
 
 def keeping_weights(convert: Converter) -> Converter:
@@ -48,7 +50,8 @@ def keeping_weights(convert: Converter) -> Converter:
                 f"quantize it per tensor or per output channel, or to 4 bits in blocks of {BLOCK_SIZES[0]} or a higher "
                 "power of two along a MatMul's sums, or build the float model instead"
             )
-        kept = stepped_variable(dtype, layer.filter.shape, layer.filter.name, largest)
+        kept = stepped_variable(int2 if dtype == _SIGNS else dtype, layer.filter.shape, layer.filter.name, largest)
+        kept.is_binary = dtype == _SIGNS
         kept.set_value(_filters(layer))
         layer.filter = kept
         return view
@@ -90,11 +93,27 @@ def _steps_of(graph: Graph, name: str) -> tuple[np.ndarray, DType] | None:
             steps = np.broadcast_to(np.abs(coding.scales).reshape(-1, *(1,) * (len(shape) - 1 - axis)), shape)
         # The array multiplies by plain integers, so a zero point that is off centre costs a wider type.
         bits = dtype.width + bool(np.any(coding.zero_points != (dtype.low + dtype.high + 1) // 2))
-        return steps, next((each for each in (int4, int8, int16) if each.width >= bits), DType(bits))
+        bits = (narrow := _declared_bits(graph, node.inputs[0], coding.zero_points)) or bits
+        usual = next((each for each in (int4, int8, int16) if each.width >= bits), DType(bits))
+        return steps, DType(bits) if narrow and graph.keeps_widths and bits < int8.width else usual
+    if node.op_type == "Mul" and (maker := graph.folded.get(node.inputs[0])) and maker.op_type == "DequantizeLinear":
+        found = _steps_of(graph, node.inputs[0])
+        return found and (found[0] * np.abs(graph.constants[node.inputs[1]]), found[1])
     if node.op_type not in ("Transpose", *_KEEPING_ORDER) or (found := _steps_of(graph, node.inputs[0])) is None:
         return None
     steps = found[0].transpose(node.attributes.get("perm")) if node.op_type == "Transpose" else found[0]
     return steps.reshape(shape), found[1]
+
+
+def _declared_bits(graph: Graph, integers: str, zero_points: np.ndarray) -> int | None:
+    """Where a Clip bounds them, or a Where picks their signs."""
+    node = graph.folded.get(integers)
+    node = graph.folded.get(node.inputs[0]) if node and node.op_type == "Cast" else node
+    if node and node.op_type == "Where" and np.all(np.abs(graph.constants[integers] - zero_points) == 1):
+        return _SIGNS.width
+    if node and (bounds := clamp_bounds(graph, node)) and np.isfinite(bounds).all():
+        return max(signed_bits(int(bounds[0] - zero_points.max()), int(bounds[1] - zero_points.min())), 2)
+    return None
 
 
 def _layer_of(view: View) -> conv2d:

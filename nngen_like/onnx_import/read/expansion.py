@@ -47,6 +47,20 @@ class Context:
             for name in filter(None, node.input):
                 self.readers.setdefault(name, set()).add(node.op_type)
         self.taken = {*self.makers, *self.readers}
+        self._tensors = {tensor.name: tensor for graph in graphs_in(model.graph) for tensor in graph.initializer}
+        self.varying = {value.name for value in model.graph.input} - self._tensors.keys()
+        """The values that depend on an input."""
+        for node in nodes:
+            if node.op_type == "Constant" and node.attribute and node.attribute[0].HasField("t"):
+                self._tensors[node.output[0]] = node.attribute[0].t
+            elif node.op_type == "Identity" and node.input[0] in self._tensors:
+                self._tensors[node.output[0]] = self._tensors[node.input[0]]
+            elif not self.varying.isdisjoint(node.input) or any(each.HasField("g") for each in node.attribute):
+                self.varying.update(node.output)
+
+    def constant(self, name: str) -> np.ndarray | None:
+        """If the file holds it as it is."""
+        return numpy_helper.to_array(self._tensors[name]) if name in self._tensors else None
 
 
 class Expansion:

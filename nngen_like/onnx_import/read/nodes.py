@@ -137,6 +137,8 @@ class Graph:
     """The condition of each If that has been resolved, by its first output."""
     steps: set[str] = field(default_factory=set)
     """Values on the way to the result of one of the file's nodes. They get a fine type, so only that result rounds."""
+    keeps_widths: bool = False
+    """Whether integers of a few bits are stored in as few."""
 
     def add_constant(self, name: str, value: np.ndarray) -> None:
         self.constants[name], self.shapes[name], self.types[name] = value, value.shape, value.dtype

@@ -14,6 +14,7 @@ from .branches import name_apart
 from .expand_contrib import CONTRIB_FORMULAS
 from .expand_dynamic import DYNAMIC_FORMULAS
 from .expand_ml import ML_FORMULAS, add_label_outputs
+from .expand_qonnx import QONNX_FORMULAS, declare_qonnx
 from .expand_qoperators import QOPERATOR_FORMULAS, contrib_roundings
 from .expand_rotary import ROTARY_FORMULAS
 from .expansion import Formulas, expand, graphs_in, nodes_in, set_nodes
@@ -49,12 +50,19 @@ def upgraded(original: onnx.ModelProto, *, with_kernels: bool = True, more: Form
     _forget_shapes(model.graph)
     expand(model, QOPERATOR_FORMULAS)
     has_blocks = any(node.op_type == "MatMulNBits" for node in nodes_in(model.graph))
-    least = _OPSET_OF_INT4_AND_INT16 if has_blocks or contrib_roundings(model.graph) else OLDEST_OPSET
+    least = (
+        _OPSET_OF_INT4_AND_INT16
+        if declare_qonnx(model) or has_blocks or contrib_roundings(model.graph)
+        else OLDEST_OPSET
+    )
     model = with_modern_opset(model, version, least)
     for node in contrib_roundings(model.graph):
         node.domain = ""
     add_label_outputs(model.graph)
-    expand(model, {**CONTRIB_FORMULAS, **DYNAMIC_FORMULAS, **ML_FORMULAS, **ROTARY_FORMULAS, **(more or {})})
+    expand(
+        model,
+        {**CONTRIB_FORMULAS, **DYNAMIC_FORMULAS, **ML_FORMULAS, **ROTARY_FORMULAS, **QONNX_FORMULAS, **(more or {})},
+    )
     _forget_shapes(model.graph)
     return model
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from nngen_like.operators.batches import sample_count
 from nngen_like.operators.tensor import Tensor
 from nngen_like.quantize.calibration.sampling import Samples, distinct_count, first_samples
-from nngen_like.quantize.precision import Open
+from nngen_like.quantize.precision import Open, is_low_bit
 from nngen_like.quantize.quantizer import Quantized, calibrate, quantize_graph
 
 from .fidelity import Judge, Noise, decibels
@@ -54,9 +54,10 @@ def quantize_accurately(
     calibration, judging = calibrate(outputs, samples), held_out or first_samples(samples)
     # The fewer the samples, the further other data will exceed them.
     headroom = 1.0 if held_out else 1 + 2 / distinct_count(samples)
+    by_channel = frozenset[Tensor]() if is_low_bit(outputs) else None  # equal scores must stay equal
 
     def attempt() -> tuple[Quantized, dict[Tensor, Noise]]:
-        quantized = quantize_graph(outputs, calibration, headroom=headroom)
+        quantized = quantize_graph(outputs, calibration, headroom=headroom, by_channel=by_channel)
         return quantized, judge.noises(quantized)
 
     say("Rounding the weights, and measuring the result.")

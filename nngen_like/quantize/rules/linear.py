@@ -9,17 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from nngen_like.core.dtypes import DType, int32, int64
+from nngen_like.core.bits import unsigned_bits
+from nngen_like.core.dtypes import DType, int32, int64, uint1
 from nngen_like.core.grid import Grid
 from nngen_like.operators import conv2d, leaky_relu_base, matmul, relu, scaled_add, variable
-from nngen_like.operators.prequantized import blocked_variable, stepped_variable
+from nngen_like.operators.coded_weights import binary_weight_conv2d, binary_weight_matmul
+from nngen_like.operators.prequantized import blocked_variable, regrid, stepped_variable
 from nngen_like.operators.tables import Tabulated
 from nngen_like.operators.tensor import Tensor
 from nngen_like.quantize.float_model import fixed_value
 
-from .context import INNER_TYPE, MULTIPLIER_TYPE, SHIFT_TYPE, Context, bias_type_for, largest_shift, rebuilt, used_part
+from .context import INNER_TYPE, MULTIPLIER_TYPE, SHIFT_TYPE, Context, bias_type_for, largest_shift, used_part
 from .functions import activation_grids
 from .rounding import finest_steps, rounded_together
+from .thresholds import centred_offsets, exact_rounding
 
 _SHIFT_LIMIT = 48
 _FINE_MULTIPLIER_TYPE = DType(25)  # a DSP's wider factor
@@ -82,9 +85,12 @@ def quantize_linear(op: conv2d, context: Context) -> Tensor:
     source, result = context.grids[op.input], sum_grid(op, context)
     layer = _read_layer(op, context, source, result)
     steps = _choose_steps(op, layer, source)
-    bias_type = _with_fraction(layer, steps)
+    rounding = exact_rounding(op, context) if layer.kept_steps is not None and not is_leaky(op) else None
+    bias_type = _exact_bias_type(op, layer, steps) if rounding else _with_fraction(layer, steps)
     weights = _whole_weights(op, context, layer, steps)
     bias = _whole_bias(op, context, layer, steps, weights, bias_type)
+    if rounding:
+        bias = _exact_bias(rounding, op, context, layer, steps, weights, bias_type)
 
     # A channel that its scale turns off stays off, even where it cannot have a bias of its own.
     multipliers = np.where((layer.gains == 0) & (layer.bias == 0) & (not layer.one_scale), 0, steps.multipliers)
@@ -98,13 +104,17 @@ def quantize_linear(op: conv2d, context: Context) -> Tensor:
         return context.stores.chosen(op, role, dtype, value, original, factor)
 
     filter_factors = np.broadcast_to(weight_factors[:, None], weights.shape).reshape(op.filter.shape)
+    # A channel that its gain turns off has weights of 0, and a multiplier so small that any would do.
+    is_binary = getattr(op.filter, "is_binary", False) and np.all((np.abs(weights) == 1) | (layer.weights == 0))
+    weight_type, codes = (uint1, weights > 0) if is_binary else (op.filter.dtype, weights)
     input_name, filter_name = ("a", "b") if isinstance(op, matmul) else ("input", "filter")
     changes: dict[str, Any] = {
         input_name: context.integer[op.input],
-        filter_name: store("weight", op.filter.dtype, weights.reshape(op.filter.shape), op.filter, filter_factors),
+        filter_name: store("weight", weight_type, codes.reshape(op.filter.shape), op.filter, filter_factors),
         "bias": store("bias", bias_type, bias[biases], op.bias, bias_factors[biases]),
         "scale": store("scale", layer.scale_type, multipliers[scales], op.scale, scale_factors[scales]),
     }
+    changes |= {"ties_to_even": True} if rounding else {}
     if isinstance(op.filter, variable) and not context.stores.keeps_layout:
         changes[filter_name].block = op.filter.block
     if op.input not in context.symmetric and any(op.window.before + op.window.after):
@@ -128,9 +138,12 @@ def finished_layer(
     elif isinstance(op.act_func, relu):
         # Saturation caps a relu6, whose grid ends at 6 or below. It rectifies too, where zero is the lowest value.
         changes["act_func"] = relu if op in context.symmetric else None
+    is_binary = operands["b" if op.is_matmul else "filter"].dtype == uint1 and hasattr(op.filter, "is_binary")
+    kind = (binary_weight_matmul if op.is_matmul else binary_weight_conv2d) if is_binary else type(op)
     if not _leaks_first(op, context):
-        return rebuilt(op, **changes)
-    wide = rebuilt(op, **changes, dtype=DType(op.dtype.width + _LEAK_BITS), name=op.name and f"{op.name}.leaked")
+        return kind(**op.arguments() | changes)
+    changes |= {"dtype": DType(op.dtype.width + _LEAK_BITS), "name": op.name and f"{op.name}.leaked"}
+    wide = kind(**op.arguments() | changes)
     zero_point = store("zero_point", op.dtype, context.grids[op].zero_point, None)
     absent: Any = 0
     return scaled_add(wide, absent, 1, 0, 0, offset=zero_point, asymmetric_clip=True, dtype=op.dtype, name=op.name)
@@ -151,7 +164,9 @@ def _read_layer(op: conv2d, context: Context, source: Grid, result: Grid) -> _La
     kept_steps = op.filter.steps * np.abs(in_steps) if isinstance(op.filter, stepped_variable) else None
     # Kept weights cannot make up for a multiplier's rounding, so it must be finer than the result.
     fine_type = _FINE_MULTIPLIER_TYPE if op.dtype.width <= INNER_TYPE.width else int32
-    multiplier_type = fine_type if kept_steps is not None and op.dtype.width > 8 else MULTIPLIER_TYPE
+    multiplier_type = (
+        fine_type if kept_steps is not None and (op.dtype.width > 8 or exact_rounding(op, context)) else MULTIPLIER_TYPE
+    )
     return _Layer(
         filters * in_steps[:, None],
         fixed_value(op.channel_operand("bias")) * gains / result.scale + result.zero_point,
@@ -178,6 +193,29 @@ def _with_fraction(layer: _Layer, steps: _Steps) -> DType:
     if layer.kept_steps is None or coarsest <= _COARSEST_BIAS_STEP:
         return layer.bias_type
     return DType(min(layer.bias_type.width + _BIAS_FRACTION_BITS, int64.width), point=_BIAS_FRACTION_BITS)
+
+
+def _largest_sum(op: conv2d) -> int:
+    return op.terms_per_sum * op.input.dtype.low * op.filter.dtype.low
+
+
+def _exact_bias_type(op: conv2d, layer: _Layer, steps: _Steps) -> DType:
+    """Few bits reach beyond all sums, unless the result's levels span far more than the sums do."""
+    needed = np.abs(layer.bias / steps.of_bias)[layer.weights.any(1)].max(initial=0) + _largest_sum(op)
+    bits = unsigned_bits(_largest_sum(op)) + 3
+    bits = bits if needed < 1 << bits - 1 and layer.weights.any(1).all() else layer.bias_type.width
+    return DType(min(bits + _BIAS_FRACTION_BITS, int64.width), point=_BIAS_FRACTION_BITS)
+
+
+def _exact_bias(
+    rounding: regrid, op: conv2d, context: Context, layer: _Layer, steps: _Steps, weights: np.ndarray, dtype: DType
+) -> np.ndarray:
+    assert layer.kept_steps is not None
+    is_kept = np.isclose(layer.kept_steps, np.abs(steps.of_bias), rtol=0.01, atol=0)
+    gains = np.where(is_kept, layer.kept_steps * np.sign(steps.of_bias), steps.of_bias)
+    offsets = layer.bias / gains - _times_input(op, weights, context.grids[op.input].zero_point).sum(1)
+    centred = centred_offsets(rounding, gains, offsets, steps.of_bias, 2.0**-dtype.point)
+    return np.rint(np.where(is_kept, centred, offsets) * 2**dtype.point)
 
 
 def _choose_steps(op: conv2d, layer: _Layer, source: Grid) -> _Steps:

@@ -86,8 +86,10 @@ def _keep_readers_grid(group: ScaleGroup) -> None:
     # Saturation may come before a choice among values, but not before arithmetic on them.
     saturates_too_soon = any(isinstance(op, lerp) or rule_for(op).makes_values for op in group.members)
     saturates_too_soon |= group.needs_true_zero and any(isinstance(f, leaky_relu_base) for f in functions)
+    is_input = not has_relu and all(isinstance(source, placeholder) for source in group.sources)
     is_free_relu = not group.needs_true_zero and grid.zero_point == dtype.low
-    if dtype != group.members[0].dtype or saturates_too_soon or (has_relu and not is_free_relu and grid.zero_point):
+    is_held = dtype == group.members[0].dtype or (is_input and dtype.width < group.members[0].dtype.width)
+    if not is_held or saturates_too_soon or (has_relu and not is_free_relu and grid.zero_point):
         return
     group.kept, group.needs_true_zero = grid, has_relu and not is_free_relu
 
