@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -16,7 +17,7 @@ from nngen_like.core.bits import round_up
 from nngen_like.core.errors import InputError
 from nngen_like.core.files import Kind, write_together, write_whole
 from nngen_like.hardware.accelerator import Accelerator, HostCall, LoadedProgram, RaggedBatch
-from nngen_like.hardware.config import parse_config
+from nngen_like.hardware.config import Config, parse_config
 from nngen_like.hardware.instruction_set import in_blocks
 from nngen_like.hardware.loadable import LoadableEngine
 from nngen_like.operators.first_axis import ragged_part
@@ -31,8 +32,12 @@ from nngen_like.verilog.ipxact import IP_KINDS, ip_folder_name, ipxact_files
 from nngen_like.verilog.ports import check_identifier
 
 from .summary import summary
+from .unrolled import GeneratedUnrolled
 
-ACCELERATOR_VERILOG = Kind("an accelerator's Verilog", rb"\s*module \w+\s*\(.*\bmaxi_awaddr\b.*\bsaxi_awaddr\b")
+ACCELERATOR_VERILOG = Kind(
+    "an accelerator's Verilog",
+    rb"\s*module \w+\s*\(.*\b(maxi_awaddr\b.*\bsaxi_awaddr|s_axis_tdata\b.*\bframe_dropped)\b",
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,17 @@ class Generated:
         if self.own_module is None:
             raise InputError("the engine's Verilog is built already; use ng.save_engine for it, and ng.export_program")
         return self.own_module
+
+    @property
+    def inputs(self) -> tuple[Storage, ...]:
+        return self.schedule.memory_map.inputs
+
+    def ipxact_files(self, ipname: str) -> dict[str, str]:
+        verilog = self.accelerator.verilog
+        return ipxact_files(self.schedule.design, self.accelerator.top, ipname, verilog)
+
+    def summary(self) -> str:
+        return summary(self.schedule)
 
     @property
     def _engine(self) -> LoadableEngine | None:
@@ -67,9 +83,10 @@ class Generated:
     @cached_property
     def accelerator(self) -> Accelerator:
         design, layout, jobs = self.schedule.design, self.schedule.memory_map, self.schedule.jobs
+        verilog, streams = self._engine.verilog if self._engine else verilog_text(self.module), design.engine.streams
         return Accelerator(
             top=self._engine.name if self._engine else self.name,
-            verilog=self._engine.verilog if self._engine else verilog_text(self.module),
+            verilog=verilog,
             ports=design.engine.config.ports,
             inputs=tuple(layout.placements[tensor] for tensor in layout.inputs),
             outputs=tuple(layout.placements[tensor] for tensor in self.outputs),
@@ -81,7 +98,8 @@ class Generated:
             multipliers=design.engine.multipliers,
             macs=sum(job.macs for job in jobs),
             predicted_cycles=self.schedule.cycles,
-            design_hash=design.hash,
+            design_hash=zlib.crc32(verilog.encode()) if streams else design.hash,  # the former holds its weights
+            streams=streams,
             host_calls=tuple(
                 HostCall(op.opcode, tuple(layout.placements[arg] for arg in op.args), layout.placements[op])
                 for op in externs(self.outputs)
@@ -109,18 +127,35 @@ class Generated:
         )
 
 
-def generate(objs: Any, name: str, config: Mapping[str, Any] | None = None, silent: bool = True) -> Generated:
-    outputs = as_tensors(objs)
-    scheduled = schedule(outputs, parse_config(config))
+def generate(
+    objs: Any,
+    name: str,
+    config: Mapping[str, Any] | None = None,
+    silent: bool = True,
+    weights: Mapping[Storage, np.ndarray] | None = None,
+) -> Generated | GeneratedUnrolled:
+    """A stream design holds its `weights`. By default they are the tensors' own values."""
+    outputs, parsed = as_tensors(objs), parse_config(config)
     check_identifier("the module name", name)
-    module = None if scheduled.design.engine.loadable_hash else top_module(scheduled.design, name)
-    layout = scheduled.memory_map
+    if parsed.has_streams and weights is None:
+        weights = _own_weights(outputs, "a stream design holds its weights, and there is no value for")
+    design = (GeneratedUnrolled if parsed.unroll else _on_an_engine)(outputs, name, parsed, weights or {})
+    if not silent:
+        print(design.summary())
+    return design
+
+
+def _on_an_engine(
+    outputs: Sequence[Tensor], name: str, config: Config, weights: Mapping[Storage, np.ndarray]
+) -> Generated:
+    scheduled = schedule(outputs, config)
+    engine, layout = scheduled.design.engine, scheduled.memory_map
     for tensor, placement in layout.placements.items():
         tensor.placement = placement
-        tensor.word_alignment = word_alignment(tensor, scheduled.design.engine.config.bus_bits)
+        tensor.word_alignment = word_alignment(tensor, engine.config.bus_bits)
         tensor.default_global_addr = layout.regions[layout.region_of.get(tensor, 0)].address
-    if not silent:
-        print(summary(scheduled))
+    held = parameter_bytes(weights).tobytes() if engine.stream else b""
+    module = None if engine.loadable_hash else top_module(scheduled.design, name, held)
     return Generated(tuple(outputs), scheduled, name, module)
 
 
@@ -173,12 +208,12 @@ def to_ipxact(
     ipname = name if ipname is None else ipname
     folder = Path(ip_folder_name(ipname))
     design = generate(objs, name, config, silent)
-    files = ipxact_files(design.schedule.design, name, ipname, verilog_text(design.module))
+    module, files = design.module, design.ipxact_files(ipname)
     kinds = IP_KINDS | {".v": ACCELERATOR_VERILOG}
     write_together(
         {folder / file: (text.encode(), kinds[Path(file).suffix]) for file, text in files.items()}, make_folders=True
     )
-    return design.module
+    return module
 
 
 def export_ndarray(objs: Any, chunk_size: int = 64) -> np.ndarray:
@@ -190,13 +225,17 @@ def export_ndarray(objs: Any, chunk_size: int = 64) -> np.ndarray:
     """
     if chunk_size < 1:
         raise InputError(f"chunk_size must be a positive number of bytes, not {chunk_size!r}")
-    weights = [t for t in walk(as_tensors(objs)) if isinstance(t, Storage) and not isinstance(t, placeholder)]
+    return parameter_bytes(_own_weights(as_tensors(objs), "there is no value to export for"), chunk_size)
+
+
+def _own_weights(outputs: Sequence[Tensor], complaint: str) -> dict[Storage, np.ndarray]:
+    weights = [t for t in walk(outputs) if isinstance(t, Storage) and not isinstance(t, placeholder)]
     if unset := [tensor for tensor in weights if tensor.value is None]:
         raise InputError(
-            f"there is no value to export for {', '.join(map(repr, unset))}; call set_value(...) on each, "
+            f"{complaint} {', '.join(map(repr, unset))}; call set_value(...) on each, "
             "with zeros if your host fills it in later"
         )
-    return parameter_bytes({tensor: tensor.integers(compact=True) for tensor in weights}, chunk_size)
+    return {tensor: tensor.integers(compact=True) for tensor in weights}
 
 
 def parameter_bytes(values: Mapping[Storage, np.ndarray], chunk_size: int = 1) -> np.ndarray:

@@ -67,11 +67,10 @@ def simulate(
     values = _stored_values(tensors, feeds)
     if part := ragged_part(tensors):
         part.source.checked_lengths(values[part.source.lengths])
-    design = generate(outputs, name, config)
-    accelerator, sample = design.accelerator, [values[tensor] for tensor in design.schedule.memory_map.inputs]
-    parameters = design.with_program(
-        parameter_bytes({t: x for t, x in values.items() if not isinstance(t, placeholder)})
-    )
+    weights = {tensor: value for tensor, value in values.items() if not isinstance(tensor, placeholder)}
+    design = generate(outputs, name, config, weights=weights)
+    accelerator, sample = design.accelerator, [values[tensor] for tensor in design.inputs]
+    parameters = design.with_program(parameter_bytes(weights))
     expected = evaluate(outputs, dict(values.items())) if check or folder is not None else []
     if folder is not None:
         calls = host_values(outputs, dict(values.items()))

@@ -25,6 +25,7 @@ def summary(scheduled: Schedule) -> str:
         "Registers": [("address", "access", "name", "default", ""), *_registers(scheduled.design)],
         f"Memory ({layout.address_space:,} bytes)": [("address", "bytes", "type", "shape", "name"), *_tensors(layout)],
     }
+    sections = {title: rows for title, rows in sections.items() if not (built.stream and title == "Registers")}
     return "\n\n".join(f"{title}\n{table(rows)}" for title, rows in sections.items())
 
 

@@ -16,7 +16,7 @@ from importlib.metadata import version
 from nngen_like.core.errors import AccuracyError, InputError, SimulationError
 from nngen_like.core.names import printable
 
-from . import build, check, demo, engine, generate, run, synth, tune
+from . import bitstream, build, check, demo, engine, generate, run, synth, tune
 from .plugins import plugins
 
 _COMMANDS = {
@@ -27,6 +27,7 @@ _COMMANDS = {
     "run": run,
     "generate": generate,
     "synth": synth,
+    "bitstream": bitstream,
     "demo": demo,
 }
 _FAILED, _REFUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141

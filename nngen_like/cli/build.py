@@ -33,7 +33,16 @@ from nngen_like.runtime import Bundle, Preparation
 from .decoder import add_decoder_arguments, describe_decoder, is_decoder, read_decoder
 from .design import MULTIPLIERS, DesignChoice, add_design_arguments
 from .layers import describe_plan
-from .options import add_image_arguments, add_model_arguments, import_for, preparation_from, read_model, say
+from .options import (
+    add_image_arguments,
+    add_interface_argument,
+    add_model_arguments,
+    import_for,
+    preparation_from,
+    read_model,
+    say,
+    wants_streams,
+)
 from .precision import (
     add_precision_arguments,
     calibration_samples,
@@ -54,6 +63,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--clock", type=float, metavar="MHZ", help="the clock to assume for times (default: the board's, or 100)"
     )
+    add_interface_argument(parser)
+    parser.add_argument(
+        "--unroll", action="store_true", help="a stream design that takes a tiny network's sample every cycle"
+    )
     add_decoder_arguments(parser)
     group = add_precision_arguments(parser)
     group.add_argument(
@@ -65,7 +78,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 class _Built(NamedTuple):
     bundle: Bundle
-    design: Plan
+    design: Plan | None  # an unrolled one has none
     judged: Judged
     verdict: Verdict
     sample: dict[str, np.ndarray]  # for the test bench
@@ -82,16 +95,14 @@ def execute(arguments: argparse.Namespace) -> None:
     )
 
     on_board = (choice.board.name, choice.board.resources) if choice.board else ("", {})
-    report = report_files(design, bundle, judged.layers, str(verdict), *on_board, clock_mhz)
+    report = report_files(design, bundle, judged.layers, str(verdict), *on_board, clock_mhz) if design else None
     sources = arguments.model, arguments.calibrate, arguments.plan, *arguments.plugin
-    own_rows = describe_decoder(bundle, design, clock_mhz) if bundle.ends.cache else {}
+    own_rows = describe_decoder(bundle, design, clock_mhz) if design and bundle.ends.cache else {}
     write_bundle(arguments.output, bundle, sample, report, sources)
     errors = describe_errors(judged.layers) if arguments.layers else ""
     summary = describe_bundle(bundle, arguments.output, clock_mhz, own_rows)
-    print(
-        "\n"
-        + "\n\n".join([*filter(None, (errors, describe_plan(design, *on_board), summary, widenings)), str(verdict)])
-    )
+    layers = describe_plan(design, *on_board) if design else ""
+    print("\n" + "\n\n".join([*filter(None, (errors, layers, summary, widenings)), str(verdict)]))
 
 
 def _model(arguments: argparse.Namespace, choice: DesignChoice) -> _Built:
@@ -107,10 +118,18 @@ def _model(arguments: argparse.Namespace, choice: DesignChoice) -> _Built:
     if not needs_calibration(model.output_tensors):
         say("The file is fully quantized, so its scales, zero points and weights are kept.")
 
-    quantized = quantize_model(model, samples, types, allow_inaccurate=arguments.allow_inaccurate, say=say)
-    design = choice.plan_for(quantized.outputs)
+    quantized = quantize_model(
+        model,
+        samples,
+        types,
+        allow_inaccurate=arguments.allow_inaccurate,
+        in_whole_bytes=wants_streams(arguments),
+        say=say,
+    )
+    design = None if arguments.unroll else choice.plan_for(quantized.outputs)
+    config = design.config if design else {"unroll": True}
     say("Writing the program." if choice.engine else "Writing the Verilog.")
-    bundle = replace(compile_model(quantized, module_name(arguments.model), design.config), preparation=preparation)
+    bundle = replace(compile_model(quantized, module_name(arguments.model), config), preparation=preparation)
     return _Built(bundle, design, quantized.judged, quantized.verdict, sample, describe_widenings(quantized, design))
 
 

@@ -19,7 +19,7 @@ from nngen_like.runtime import Bundle, Preparation
 from nngen_like.runtime.data import load_tokens
 from nngen_like.runtime.vocabulary import Vocabulary, vocabulary_beside
 
-from .options import preparation_from
+from .options import preparation_from, wants_streams
 
 _PROMPT = 128
 
@@ -48,6 +48,7 @@ def is_decoder(arguments: argparse.Namespace) -> bool:
 
 def read_decoder(arguments: argparse.Namespace) -> ImportedDecoder:
     others = [f"--{flag}" for flag in ("shape", "host", "ragged", "state", "engine") if getattr(arguments, flag)]
+    others += ["--interface and --unroll"] * wants_streams(arguments)
     if others or preparation_from(arguments, Preparation()) != Preparation():
         raise InputError(
             f"--context takes tokens, and sets the shapes; leave out {', '.join(others) or 'the image options'}"

@@ -10,6 +10,7 @@ from nngen_like.api.engines import load_engine
 from nngen_like.api.plan import Plan, load_plan
 from nngen_like.api.search import plan
 from nngen_like.api.search.fit import check_against, shortfall
+from nngen_like.core.bits import next_power_of_two
 from nngen_like.core.errors import InputError
 from nngen_like.hardware.boards import Board, board_names, load_board
 from nngen_like.hardware.config import parse_config
@@ -20,10 +21,12 @@ from nngen_like.operators.graph import walk
 from nngen_like.operators.tensor import Tensor
 from nngen_like.verilog.intrinsic import checked_ports
 
-from .options import say
+from .options import say, wants_streams
 from .summary import printable
 
 MULTIPLIERS, BUS_BITS = 64, 64
+USUAL_OPTIONS = {"packed_inputs": True, "packed_filters": True, "narrow_in_logic": True}
+_WIDEST_ON_CHIP = 256  # a stream design's bus has a bit for each multiplier
 
 
 def add_design_arguments(parser: argparse.ArgumentParser, usual_multipliers: str) -> None:
@@ -52,9 +55,11 @@ def design_options(arguments: argparse.Namespace) -> tuple[dict[str, Any], Board
         "intrinsic": None if arguments.intrinsic is None else _intrinsic(arguments.intrinsic, arguments.plugin_names),
     }
     options = {key: value for key, value in flags.items() if value is not None}
-    options |= {"packed_inputs": True, "packed_filters": True}
+    options |= USUAL_OPTIONS
+    options |= {"interface": "stream"} if wants_streams(arguments) else {}
     if arguments.board is None:
-        return {"maxi_datawidth": BUS_BITS} | options, None
+        on_chip = min(max(next_power_of_two(max(arguments.multipliers or MULTIPLIERS, 1)), 32), _WIDEST_ON_CHIP)
+        return {"maxi_datawidth": on_chip if wants_streams(arguments) else BUS_BITS} | options, None
     parse_config(options)
     check_against(board := load_board(arguments.board), options)
     return options, board
@@ -85,12 +90,25 @@ class DesignChoice:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._options, self.board = design_options(arguments)
         flags = "board", "plan", "multipliers", "bus_bits", "dsp_packing", "intrinsic"
-        if arguments.engine and (given := [flag for flag in flags if getattr(arguments, flag) is not None]):
+        if arguments.unroll and (
+            given := [flag for flag in (*flags, "engine") if getattr(arguments, flag) is not None]
+        ):
+            raise InputError(f"--unroll leaves nothing to choose; leave out --{given[0].replace('_', '-')}")
+        if arguments.unroll and arguments.interface == "memory":
+            raise InputError("--unroll gives a stream design; leave out --interface memory")
+        if arguments.engine and (
+            given := [flag for flag in (*flags, "interface") if getattr(arguments, flag) is not None]
+        ):
             raise InputError(f"--engine fixes the whole design; leave out --{given[0].replace('_', '-')}")
         self.engine = load_engine(arguments.engine) if arguments.engine else None
         self._file, self._saved = arguments.plan, arguments.plan and load_plan(arguments.plan)
         if self._saved and {arguments.multipliers, arguments.bus_bits, arguments.dsp_packing} != {None}:
             raise InputError("--plan fixes the whole design; leave out --multipliers, --bus-bits and --dsp-packing")
+        if self._saved:  # the import depends on it
+            saved = self._saved.config.get("interface", "memory")
+            if arguments.interface not in (None, saved):
+                raise InputError(f"{self._file} is a plan with the {saved} interface; leave out --interface")
+            arguments.interface = saved
         if self._saved and arguments.intrinsic:
             raise InputError("--plan fixes the whole design, and holds its own intrinsic; leave out --intrinsic")
 

@@ -71,17 +71,28 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 
 def wants_streams(arguments: argparse.Namespace) -> bool:
-    return getattr(arguments, "interface", None) == "stream"
+    return getattr(arguments, "interface", None) == "stream" or getattr(arguments, "unroll", False)
+
+
+def add_interface_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--interface",
+        choices=("memory", "stream"),
+        help="'stream' keeps the weights on chip, and has AXI4-Streams for its only ports (default: memory)",
+    )
 
 
 def import_for(arguments: argparse.Namespace, original: onnx.ModelProto) -> FloatModel:
     def load(more: list[str]) -> FloatModel:
-        return import_model(original, host=[*arguments.host, *more], host_ends=True, **options)
+        # An engine has no circuits for a few bits, and a stream's reader may be no processor.
+        keep_widths, host_softmax = not getattr(arguments, "engine", None), not wants_streams(arguments)
+        host = [*arguments.host, *more]
+        return import_model(original, host=host, host_ends=True, keep_widths=keep_widths, host_softmax=host_softmax)
 
-    # An engine has no circuits for a few bits, and a stream's reader may be no processor.
-    options = {"keep_widths": not getattr(arguments, "engine", None), "host_softmax": not wants_streams(arguments)}
     if arguments.max_tokens is not None and not arguments.ragged:
         raise InputError("--max-tokens limits a ragged batch; add --ragged, or for a decoder --context")
+    if wants_streams(arguments) and (arguments.ragged or arguments.state):
+        raise InputError("--ragged and --state need a host, which a stream design does not have; leave them out")
     if arguments.ragged and arguments.state:
         raise InputError("--state takes consecutive frames of one size; leave out --ragged")
     return import_ragged(load, arguments.max_tokens) if arguments.ragged else with_state(load([]), arguments.state)

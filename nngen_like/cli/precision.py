@@ -35,7 +35,7 @@ from nngen_like.quantize import (
 from nngen_like.runtime import Preparation, holds_images, load_samples
 from nngen_like.runtime.data import load_sequences
 
-from .options import DATA_FORMS, describe_preparation, import_for, preparation_from, read_model, say
+from .options import DATA_FORMS, describe_preparation, import_for, preparation_from, read_model, say, wants_streams
 
 _LINE_WIDTH, _USUAL_BLOCK = 116, 32
 
@@ -132,13 +132,13 @@ def integer_graph(arguments: argparse.Namespace) -> list[Tensor]:
     types = with_pixel_input(arguments, model, types, preparation, samples)
     if samples is None and (types.groups or types.layers) and needs_calibration(model.output_tensors):
         say("With no --calibrate, no type is widened.")
-    quantized = quantize_model(model, samples, types, allow_inaccurate=True)
+    quantized = quantize_model(model, samples, types, allow_inaccurate=True, in_whole_bytes=wants_streams(arguments))
     if samples is not None:
         say(str(quantized.verdict))
     return quantized.outputs
 
 
-def describe_widenings(quantized: QuantizedModel, design: Plan) -> str:
+def describe_widenings(quantized: QuantizedModel, design: Plan | None) -> str:
     """Which types the quantizer widened, and what that costs on this design."""
     judged, groups = quantized.judged, dict[str, list[str]]()
     if not judged.widenings:
@@ -149,9 +149,9 @@ def describe_widenings(quantized: QuantizedModel, design: Plan) -> str:
     for what, names in sorted(groups.items()):
         text = f"{what}: {', '.join(map(short_name, names))}"
         lines += textwrap.wrap(text, _LINE_WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)
-    if design.config["engine"]:  # which may lack the circuits of the narrow graph
+    if design is None or design.config["engine"]:  # which may lack the circuits of the narrow graph
         return "\n".join(lines)
-    narrow_outputs = [judged.narrow.integer[tensor] for tensor in quantized.model.output_tensors]
+    narrow_outputs = quantized.outputs_of(judged.narrow)
     narrow = plan(narrow_outputs, design.config | {"schedule": None}, target=design.target, cache=False)
     lines.append(
         f"  {1 - wide_share(walk(quantized.outputs)):.1%} of the products are 8 x 8 bits or less. Against no widening, "

@@ -24,7 +24,9 @@ from nngen_like.runtime import (
 )
 from nngen_like.runtime.arrays import check_results_file
 from nngen_like.runtime.data import load_sequences, load_tokens
+from nngen_like.runtime.execute import SERIAL
 from nngen_like.runtime.labels import class_count, load_labels, predictions
+from nngen_like.runtime.serial_link import USUAL_TIMEOUT
 
 from .layers import report_measured_cycles
 from .options import DATA_FORMS, add_image_arguments, describe_preparation, preparation_from
@@ -39,9 +41,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--backend",
-        choices=BACKENDS,
+        choices=(*BACKENDS, SERIAL),
         default="model",
-        help="a simulator's results are compared with the integer model's (default: %(default)s)",
+        help="a simulator's or a device's results are compared with the integer model's (default: %(default)s)",
+    )
+    parser.add_argument("--port", metavar="DEVICE", help="for the serial back end, such as /dev/ttyUSB0")
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        default=USUAL_TIMEOUT,
+        metavar="S",
+        help="its wait for an answer (default: %(default)s)",
     )
     parser.add_argument(
         "--labels",
@@ -82,10 +92,11 @@ def execute(arguments: argparse.Namespace) -> None:
         )
     labels = None if arguments.labels is None else _labels(arguments, bundle, samples)
 
-    results = run_bundle(bundle, samples, arguments.backend, allow_out_of_range=arguments.allow_out_of_range)
+    options = {name: getattr(arguments, name) for name in ("allow_out_of_range", "port", "timeout")}
+    results = run_bundle(bundle, samples, arguments.backend, **options)
     if results.step_cycles:
         print(report_measured_cycles(arguments.bundle, results.step_cycles, arguments.backend, results.lengths))
-    print(describe_run(results, arguments.backend))
+    print(describe_run(results, arguments.backend, bundle.accelerator.streams is not None))
     if output is not None:
         save_results(output, results.outputs)
         print(f"Wrote {output}.")

@@ -14,9 +14,11 @@ from nngen_like.core.boundary import Value
 from nngen_like.core.names import NAME_WIDTH, printable, short_name
 from nngen_like.onnx_import import Assignment
 from nngen_like.runtime import Bundle, Results
+from nngen_like.runtime.frames import frame_size
 from nngen_like.runtime.manifest import verilog_file
 
 _MOST_NODES_TO_NAME = 4
+_EQUAL = "The RTL equals the integer model bit for bit."
 
 
 def describe_bundle(bundle: Bundle, folder: Path, clock_mhz: float, own: Mapping[str, str] | None = None) -> str:
@@ -39,8 +41,29 @@ def describe_bundle(bundle: Bundle, folder: Path, clock_mhz: float, own: Mapping
         "Report": str(folder / REPORT_FILE),
         "Test bench": f"cd {shlex.quote(str(folder))} && iverilog -o testbench testbench.v {verilog} && vvp testbench",
     }
-    rows |= {**(own or {}), **({} if (folder / "testbench.v").exists() else {"Test bench": ""})}
+    rows |= {**_describe_streams(bundle), **(own or {})}
+    rows |= {
+        key: ""
+        for key, file in (("Report", REPORT_FILE), ("Test bench", "testbench.v"))
+        if not (folder / file).exists()
+    }
     return "\n".join([f"Wrote the bundle {folder}:", *(f"  {key:12} {text}" for key, text in rows.items() if text)])
+
+
+def _describe_streams(bundle: Bundle) -> dict[str, str]:
+    built, streams = bundle.accelerator, bundle.accelerator.streams
+    if streams is None:
+        return {}
+    sizes = (frame_size(built, side) for side in (built.inputs, built.outputs))
+    frames = f"frames of {next(sizes):,} bytes in and {next(sizes):,} out"
+    if latency := streams.unrolled_latency:
+        predicted = f"a sample every cycle, with a latency of {latency}, for {built.macs:,} MACs"
+        return {"Engine": f"unrolled, with {frames}, each one beat", "Memory": "", "Predicted": predicted}
+    batch = f", up to {streams.batch} samples in a run" * (streams.batch > 1)
+    return {
+        "Engine": f"{built.multipliers} multipliers, {8 * streams.input_beat}-bit AXI4-Streams with {frames}{batch}",
+        "Memory": f"{built.address_space:,} bytes on chip, of which {len(bundle.parameters):,} are parameters",
+    }
 
 
 def _describe_batch(bundle: Bundle) -> str:
@@ -90,13 +113,17 @@ def describe_top1(labels: np.ndarray, exact: np.ndarray | None, rounded: np.ndar
     return "\n".join([*lines, f"They agree on {np.mean(exact == rounded):.2%} of the samples."])
 
 
-def describe_run(results: Results, backend: str) -> str:
+def describe_run(results: Results, backend: str, has_streams: bool = False) -> str:
     one, many = ("batch", "batches") if results.lengths else ("sample", "samples")
     samples = f"{results.count:,} {one if results.count == 1 else many}"
+    if backend == "serial":
+        return f"Ran {samples} on the device. Its results equal the integer model's bit for bit."
     if not results.cycles:
         return f"Ran {samples} on the integer model."
+    if has_streams:
+        first, *later = results.cycles
+        rate = f", and a further one every {sum(later) / len(later):,.0f}" if later else ""
+        return f"Ran {samples} in {backend.title()}. The first result took {first:,} cycles{rate}. {_EQUAL}"
     each = "each" if len(results.cycles) == results.count else f"for each of {len(results.cycles)} runs"
     cycles = " to ".join(f"{count:,}" for count in sorted({min(results.cycles), max(results.cycles)}))
-    return (
-        f"Ran {samples} in {backend.title()}, at {cycles} cycles {each}. The RTL equals the integer model bit for bit."
-    )
+    return f"Ran {samples} in {backend.title()}, at {cycles} cycles {each}. {_EQUAL}"

@@ -14,7 +14,7 @@ from nngen_like.core.errors import InputError
 from nngen_like.hardware.synthesis import TARGETS
 
 from .design import add_design_arguments, describe_headroom, design_options
-from .options import add_image_arguments, add_model_arguments
+from .options import add_image_arguments, add_interface_argument, add_model_arguments
 from .precision import add_precision_arguments, integer_graph
 from .summary import printable
 
@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="a new folder for the plans, for build --plan")
     add_design_arguments(parser, "1024, or the most that fit the board")
     parser.add_argument("--target", choices=TARGETS, help="the FPGA family, where there is no board (default: xc7)")
+    add_interface_argument(parser)
     add_precision_arguments(parser)
     add_image_arguments(parser, "For a folder that is given to --calibrate.")
     group = parser.add_argument_group("confirmation", "Results are cached, so the same command resumes.")

@@ -34,3 +34,13 @@ def unsigned_bits(high: int) -> int:
 def signed_bits(low: int, high: int) -> int:
     """Width of a two's complement signal that holds low..high."""
     return 1 + max(max(high, 0).bit_length(), max(-low - 1, 0).bit_length())
+
+
+def signed_digits(value: int) -> list[tuple[int, int]]:
+    """The fewest pairs of a sign and a position, whose sign * 2**position add up to the value."""
+    digits, position = [], 0
+    while value:
+        digit = 2 - value % 4 if value % 2 else 0
+        digits += [(digit, position)] * abs(digit)
+        value, position = (value - digit) // 2, position + 1
+    return digits

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, StrictInt
 
+from nngen_like.core.bits import round_up
 from nngen_like.core.placement import Placement
 from nngen_like.core.records import Flag
 
@@ -109,6 +110,16 @@ class LoadedProgram:
 
 
 @dataclass(frozen=True)
+class Streams:
+    """The ports of a design that has no memory and no registers. Sizes are in bytes."""
+
+    input_beat: int
+    output_beat: int
+    batch: int = 1  # the samples that one run of its engine takes
+    unrolled_latency: int = 0
+
+
+@dataclass(frozen=True)
 class Accelerator:
     """Addresses are those of the default map. `steps` names the jobs, in the order that they run."""
 
@@ -129,10 +140,23 @@ class Accelerator:
     ragged: RaggedBatch | None = None  # predictions are then for its fullest batch
     dram: Dram = Dram()
     program: LoadedProgram | None = None
+    streams: Streams | None = None
 
     @property
     def scratch_bytes(self) -> int:
         return (self.parameters_address if self.program else self.address_space) - self.scratch_address
+
+    def frame(self, placements: Sequence[Placement]) -> list[tuple[int, slice]]:
+        """The inputs or the outputs of a stream design, in a frame's order: each one's slot, and its bytes."""
+        slots, parts, start = sorted(range(len(placements)), key=lambda slot: placements[slot].address), [], 0
+        for slot in slots:
+            parts.append((slot, slice(start, start := start + self.bytes_of(placements[slot]))))
+        return parts
+
+    def bytes_of(self, placement: Placement) -> int:
+        """In the streams of an engine, each tensor fills whole beats."""
+        streams = self.streams
+        return round_up(placement.size, streams.input_beat if streams and not streams.unrolled_latency else 1)
 
     def to_json(self) -> dict[str, Any]:
         """Everything but the Verilog text."""

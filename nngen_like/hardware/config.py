@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictFloat, StrictInt
 
@@ -63,6 +63,10 @@ class Config:
     ultra_ram: Flag = False
     packed_inputs: Flag = False
     packed_filters: Flag = False
+    narrow_in_logic: Flag = False
+    interface: Annotated[Literal["memory", "stream"], "one of 'memory', 'stream'"] = "memory"
+    stream_batch: Annotated[StrictInt, Field(ge=1, le=64), "an integer from 1 to 64"] | None = None
+    unroll: Flag = False
     schedule: Mapping[str, Override] = field(default_factory=dict)
     intrinsic: Intrinsic | None = None
     engine: LoadableEngine | None = None
@@ -77,6 +81,10 @@ class Config:
     @property
     def bus_bits(self) -> int:
         return self.ports.maxi_datawidth
+
+    @property
+    def has_streams(self) -> bool:
+        return self.interface == "stream"
 
     @property
     def dram(self) -> Dram:
@@ -94,6 +102,14 @@ _FREE_ON_AN_ENGINE = (
     "schedule", "memory_latency", "memory_bandwidth", "memory_line", "packed_inputs", "offchipram_chunk_bytes",
     "default_datawidth",
 )  # fmt: skip
+_DEFAULTS = Config().options()
+ON_CHIP: dict[str, Any] = {"interface": "stream", "memory_latency": 1} | {
+    key: _DEFAULTS[key]
+    for key in (
+        *("maxi_ports", "memory_bandwidth", "memory_line", "scratchpad", "use_map_reg", "use_map_ram"),
+        *("axi_coherent", "default_global_addr_offset"),
+    )
+}
 _PLANNING_ARGUMENTS = "board", "target"
 
 
@@ -115,6 +131,10 @@ def parse_config(options: Mapping[str, Any] | None, **more: Any) -> Config:
     check_keys(given := {**(options or {}), **more})
     if engine := _engine(given.pop("engine", None)):
         given = _with_the_engines(given, engine)
+    if given.get("unroll") or given.get("interface") == "stream":
+        given = _on_chip(given)
+    elif given.get("stream_batch"):
+        raise InputError("config['stream_batch'] is for a stream design; add 'interface': 'stream'")
     schedule, intrinsic = parse_overrides(given.pop("schedule", None) or {}), given.pop("intrinsic", None)
     if not isinstance(intrinsic, Intrinsic | Mapping | None):
         raise InputError(f"config['intrinsic'] must be an ng.Intrinsic, not {intrinsic!r}")
@@ -141,6 +161,18 @@ def parse_config(options: Mapping[str, Any] | None, **more: Any) -> Config:
     return _shaped_by(config.intrinsic, config) if config.intrinsic else config
 
 
+def _on_chip(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The bus of a stream design leads only to its own RAMs."""
+    word = given.get("maxi_datawidth", Ports.maxi_datawidth)
+    fixed = ON_CHIP | {"offchipram_chunk_bytes": word // 8 if isinstance(word, int) else 1}
+    for key, value in fixed.items():
+        if given.get(key, value) not in (value, _DEFAULTS[key]):
+            raise InputError(
+                f"config[{key!r}] cannot be {given[key]!r}: a stream design has no memory; leave the key out"
+            )
+    return {**given, **fixed}
+
+
 def _engine(given: Any) -> LoadableEngine | None:
     if not isinstance(given, LoadableEngine | Mapping | None):
         raise InputError(f"config['engine'] must come from ng.load_engine or ng.make_engine, not be {given!r}")
@@ -149,10 +181,14 @@ def _engine(given: Any) -> LoadableEngine | None:
 
 def _with_the_engines(given: Mapping[str, Any], engine: LoadableEngine) -> dict[str, Any]:
     for key, value in given.items():
-        if key not in _FREE_ON_AN_ENGINE and key not in NO_EFFECT and value != engine.config.get(key):
+        if (
+            key not in _FREE_ON_AN_ENGINE
+            and key not in NO_EFFECT
+            and value != engine.config.get(key, _DEFAULTS.get(key))
+        ):
             raise InputError(
                 f"config[{key!r}] cannot be {value!r}: the engine {engine.name} is built, with "
-                f"{engine.config.get(key)!r}; leave the key out"
+                f"{engine.config.get(key, _DEFAULTS.get(key))!r}; leave the key out"
             )
     return {key: value for key, value in engine.config.items() if key != "engine"} | dict(given)
 

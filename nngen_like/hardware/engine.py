@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from nngen_like.core.bits import ceil_div, next_power_of_two, unsigned_bits
+from nngen_like.core.bits import ceil_div, index_bits, next_power_of_two, unsigned_bits
 from nngen_like.core.block_codes import CODE_BITS
 from nngen_like.core.dtypes import DType
 from nngen_like.core.formula import Expr, nodes
 from nngen_like.core.formula.in_logic import sparing_dsps
 
+from .accelerator import Streams
 from .config import Config
 from .digits import Digits, WeightDigit
 from .intrinsic import Intrinsic
 from .processor import Processor
 
 MOST_BANKS = 4  # of the scratchpad
+_FACTOR_IN_LOGIC_BITS = 4  # a product with such a factor takes few LUTs
 WIDEST_RAM, _ULTRA_ROWS = 8, 4096  # an UltraRAM's bytes and words
 _BLOCK_BYTES, _BLOCK_ROWS = 2048, 512  # of the smallest block RAM, at its widest
 NARROW_BITS = 8
@@ -279,6 +281,31 @@ class Sequencer:
 
 
 @dataclass(frozen=True)
+class StreamMemory:
+    """The RAMs of a stream design, in bus words. Its map has a batch's outputs, its inputs, and then the parameters."""
+
+    batch: int
+    output_words: int  # of one sample
+    input_words: int
+    parameter_words: int
+    scratch_words: int
+
+    @property
+    def work_words(self) -> int:
+        """The engine may read its outputs again, so they lie here too."""
+        return self.batch * self.output_words + self.scratch_words
+
+    def ring_bits(self, words: int) -> int:
+        """A ring holds one batch for the engine, and one for its stream."""
+        return index_bits(2 * self.batch * words)
+
+    @property
+    def depths(self) -> list[int]:
+        rings = (1 << self.ring_bits(words) for words in (self.input_words, self.output_words))
+        return [*rings, self.work_words, self.parameter_words]
+
+
+@dataclass(frozen=True)
 class Engine:
     config: Config  # with every choice that the planner made
     buffers: tuple[Buffer, ...]
@@ -294,12 +321,18 @@ class Engine:
     scratchpad_banks: int  # the neighbouring words that it moves in a cycle
     loadable_hash: int = 0  # not 0 if it loads its programs from memory
     largest_scalar: int = 0  # 0 if it has no scalar registers
+    stream: StreamMemory | None = None
 
     @property
     def multipliers(self) -> int:
         array, window = self.array, self.vector.window
         in_window = self.vector.lanes * window.taps if window and window.is_weighted else 0
         return in_window + (array.inputs * array.outputs * array.pixels if array else 0)
+
+    @property
+    def streams(self) -> Streams | None:
+        beat = self.config.bus_bits // 8
+        return Streams(beat, beat, self.stream.batch) if self.stream else None
 
     @property
     def load_bits(self) -> int:
@@ -312,9 +345,11 @@ class Engine:
 
     def as_built(self) -> Engine:
         """With `spare_dsps`, the narrow products outside the array are in logic."""
-        if not self.config.spare_dsps:
-            return self
         array, window = self.array, self.vector.window
+        if array and self.config.narrow_in_logic and not (array.packed or array.intrinsic):
+            array = replace(array, product=sparing_dsps(array.product, _FACTOR_IN_LOGIC_BITS))
+        if not self.config.spare_dsps:
+            return replace(self, array=array)
         array = array and replace(array, requantize=sparing_dsps(array.requantize))
         window = window and replace(window, formula=sparing_dsps(window.formula))
         vector = replace(self.vector, chains=tuple(map(sparing_dsps, self.vector.chains)), window=window)

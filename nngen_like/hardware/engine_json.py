@@ -63,7 +63,8 @@ def description_of(engine: Engine) -> dict[str, Any]:
             return {key: plain(each) for key, each in value.items()}
         return list(map(plain, value)) if isinstance(value, tuple) else value
 
-    parts = plain({name: value for name, value in vars(engine).items() if name not in ("config", "loadable_hash")})
+    apart = "config", "loadable_hash", "stream"
+    parts = plain({name: value for name, value in vars(engine).items() if name not in apart})
     table = [[node.kind, [rows[arg] for arg in node.args], node.low, node.high, plain(node.detail)] for node in rows]
     return parts | {"formulas": table}
 

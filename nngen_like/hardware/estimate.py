@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Mapping
 
+from nngen_like.core.bits import index_bits
 from nngen_like.core.errors import InputError
 
 from .area.cells import Cells, registers, total
 from .area.families import FAMILIES, Family
-from .area.memories import ram
+from .area.memories import ram, rom
 from .area.pipelines import pipeline
 from .area.programs import fetch_cells, loop_cells, queue_cells, rom_cells, sequencer_cells
 from .engine import Engine, Sequencer
@@ -53,7 +54,7 @@ def _named(family: Family, cells: Cells) -> dict[str, float]:
 
 def _parts(family: Family, design: Design) -> dict[str, Cells]:
     engine = design.engine
-    parts = {"registers": _register_file(family, engine)}
+    parts = {"streams": _streams(family, engine)} if engine.stream else {"registers": _register_file(family, engine)}
     for name, sequencer in engine.sequencers.items():
         parts |= UNITS[name].cells(family, engine)
         control = sequencer_cells(family, sequencer) + loop_cells(family, sequencer, UNITS[name].address_bits(engine))
@@ -69,6 +70,13 @@ def _scalar_cells(family: Family, engine: Engine, sequencer: Sequencer) -> Cells
     cutting = pipeline(family, tuple(run_time_fields(sequencer, engine).values()))
     tables = total(ram(family, 1 << bits, width) for bits, width in scalar_tables(sequencer, engine).values())
     return cutting.times(1) + tables + family.accumulator(sequencer.event_bits) * 2 * sequencer.has_guards
+
+
+def _streams(family: Family, engine: Engine) -> Cells:
+    assert engine.stream is not None
+    (*rams, parameters), width = engine.stream.depths, engine.config.bus_bits
+    counters = (family.gates(4) + registers(4)) * (index_bits(rams[0]) + index_bits(rams[1]) + 4)
+    return total(ram(family, depth, width) for depth in rams) + rom(family, max(parameters, 1), width) + counters
 
 
 def _register_file(family: Family, engine: Engine) -> Cells:

@@ -22,7 +22,7 @@ class binary_weight_conv2d(conv2d):
         return np.where(weights > 0, 1, -1)
 
 
-class binary_weight_matmul(binary_weight_conv2d, matmul):  # type: ignore[misc]
+class binary_weight_matmul(binary_weight_conv2d, matmul):
     """matmul, on such weights."""
 
 

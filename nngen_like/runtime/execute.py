@@ -19,9 +19,11 @@ from nngen_like.operators.graph import externs
 from .bundle import Bundle
 from .decoding import decoding
 from .input_range import RangeCheck
+from .serial_link import USUAL_TIMEOUT, SerialLink, serial_link
 from .simulator import Run, run_samples
 
 BACKENDS = ("model", "icarus", "verilator")
+SERIAL = "serial"
 _ELEMENTS_AT_ONCE = 1 << 23  # of the inputs, so that memory does not grow with the number of samples
 
 
@@ -40,14 +42,32 @@ class Results:
 
 
 def run_bundle(
-    bundle: Bundle, samples: Mapping[str, Any], backend: str = "model", *, allow_out_of_range: bool = False
+    bundle: Bundle,
+    samples: Mapping[str, Any],
+    backend: str = "model",
+    *,
+    allow_out_of_range: bool = False,
+    port: str | None = None,
+    timeout: float = USUAL_TIMEOUT,
 ) -> Results:
-    """A simulator's result that differs from the integer model's raises SimulationError.
+    """A simulator's or a device's result that differs from the integer model's raises SimulationError.
 
     Data far from an input's calibrated range raises InputError. With `allow_out_of_range` it saturates.
+    The back end 'serial' talks to a bitstream at `port`, and waits `timeout` seconds for each answer.
     """
+    if backend == SERIAL:
+        with serial_link(bundle.accelerator, port, timeout) as link:
+            return _run(bundle, samples, backend, allow_out_of_range, link)
     if backend not in BACKENDS:
-        raise InputError(f"there is no back end {backend!r}; choose one of {', '.join(BACKENDS)}")
+        raise InputError(f"there is no back end {backend!r}; choose one of {', '.join((*BACKENDS, SERIAL))}")
+    if port is not None:
+        raise InputError("--port is for the serial back end; add --backend serial")
+    return _run(bundle, samples, backend, allow_out_of_range, None)
+
+
+def _run(
+    bundle: Bundle, samples: Mapping[str, Any], backend: str, allow_out_of_range: bool, link: SerialLink | None
+) -> Results:
     if layout := bundle.ends.cache:
         with decoding(bundle, backend) as decoder:
             logits = logits_of(layout, decoder.run, samples.get("input_ids", []))
@@ -77,8 +97,8 @@ def run_bundle(
         if (ragged := bundle.accelerator.ragged) and not start:
             lengths = tuple(inputs[ragged.lengths][: ragged.sequences].tolist())
         if backend != "model":
-            runs = _simulate(bundle, inputs, outputs, backend, start)
-            cycles += [run.cycles for run in runs]
+            runs = _simulate(bundle, inputs, outputs, link or backend, start)
+            cycles += [] if link else [run.cycles for run in runs]
             step_cycles = step_cycles or runs[0].step_cycles
         values |= bundle.decode(outputs, values)
         results += [{name: run[name] for name in ends.results} for run in ends.after(values)]
@@ -103,13 +123,19 @@ def run_floats(bundle: Bundle, samples: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _simulate(
-    bundle: Bundle, inputs: Sequence[np.ndarray], expected: Sequence[np.ndarray], simulator: str, start: int
+    bundle: Bundle, inputs: Sequence[np.ndarray], expected: Sequence[np.ndarray], backend: str | SerialLink, start: int
 ) -> list[Run]:
     """A run for each sample. `start` is the number of the first."""
     count = len(inputs[0]) // bundle.graph_inputs[0].shape[0]
     one_by_one = [list(sample) for sample in zip(*(np.split(each, count) for each in inputs), strict=True)]
     host = [call.on_host for call in externs(bundle.graph_outputs)]
-    runs = run_samples(bundle.accelerator, bundle.parameters, one_by_one, simulator, host=host)
+    if isinstance(backend, SerialLink):
+        runs = [
+            Run(backend.run(each), 0, ())
+            for each in tqdm(one_by_one, unit="sample", delay=2, leave=False, disable=None)
+        ]
+    else:
+        runs = run_samples(bundle.accelerator, bundle.parameters, one_by_one, backend, host=host)
     simulated = [np.concatenate(output) for output in zip(*(run.outputs for run in runs), strict=True)]
     _compare(bundle, simulated, expected, start)
     return runs

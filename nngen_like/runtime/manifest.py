@@ -54,6 +54,7 @@ def bundle_files(bundle: Bundle) -> dict[str, bytes]:
         "format": FORMAT,
         "top": accelerator.top,
         "verilog": verilog_file(bundle),
+        "interface": "stream" if accelerator.streams else "memory",
         "graph": "graph.json",
         "parameters": {
             "file": "parameters.bin",
@@ -62,10 +63,10 @@ def bundle_files(bundle: Bundle) -> dict[str, bytes]:
             "weight_bytes": len(bundle.parameters),
         },
         "inputs": [
-            _connection_to_json(each, accelerator.inputs) | {"range": range_to_json(each.range)}
+            _connection_to_json(each, accelerator, accelerator.inputs) | {"range": range_to_json(each.range)}
             for each in bundle.inputs
         ],
-        "outputs": [_connection_to_json(each, accelerator.outputs) for each in bundle.outputs],
+        "outputs": [_connection_to_json(each, accelerator, accelerator.outputs) for each in bundle.outputs],
         "host": ends_to_json(bundle.ends, files) | {"calls": calls},
         "original": host_graph_to_json(bundle.original, "original.onnx", files),
         "images": asdict(bundle.preparation),
@@ -155,10 +156,17 @@ def _read(folder: Path, manifest: dict[str, Any]) -> Bundle:
     )
 
 
-def _connection_to_json(connection: Connection, placements: Sequence[Placement]) -> dict[str, Any]:
+def _connection_to_json(
+    connection: Connection, accelerator: Accelerator, placements: Sequence[Placement]
+) -> dict[str, Any]:
     placement = placements[connection.slot]
     stored = {"dtype": str(placement.dtype), "shape": placement.shape, "row_length": placement.row_length}
-    memory = {"slot": connection.slot, "address": placement.address, "bytes": placement.size, "stored": stored}
+    memory = {
+        "slot": connection.slot,
+        "address": placement.address,
+        "bytes": accelerator.bytes_of(placement),
+        "stored": stored,
+    }
     return asdict(connection.port) | grid_to_json(connection.grid) | memory
 
 

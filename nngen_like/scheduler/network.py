@@ -36,6 +36,7 @@ from .tiling.tile_choice import merged_override, overrides_by_operator
 
 @dataclass(frozen=True)
 class Network:
+    outputs: Sequence[Tensor]
     names: Mapping[Tensor, str]
     fusion: Fusion
     layout: MemoryMap
@@ -96,7 +97,7 @@ def lowered(outputs: Sequence[Tensor], config: Config) -> Network:
     keys = zip(map(_signature, jobs, fusion.groups), fixed, heights, is_first, strict=True)
     kinds = [firsts.setdefault(key, index) for index, key in enumerate(keys)]
     scalars = scalar_map(jobs, builder, ragged.source if ragged else None)
-    return Network(names, fusion, layout, residence, jobs, fixed, unfused, kinds, scalars, repeats)
+    return Network(outputs, names, fusion, layout, residence, jobs, fixed, unfused, kinds, scalars, repeats)
 
 
 def _signature(job: Job | HostJob, group: Group) -> object:

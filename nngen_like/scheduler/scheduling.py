@@ -36,6 +36,7 @@ from .jobs.sliding import window_taps
 from .network import Network, lowered
 from .reports import JobReport, job_reports, timeline
 from .scalars import Batch
+from .streams import check_streamable, in_batches, map_of_one, share_of_one, stream_memory, time_of_one
 from .tiling.geometry import Geometry
 from .tiling.sizing import engine_sizes, fixed_engine
 from .tiling.tile_choice import Tiling, tiling_of
@@ -43,6 +44,7 @@ from .timing import Activity, play
 
 _UNSEEN_SHARE, _UNSEEN_IN_A_JOB = 0.02, 400  # the cycles that the rough model may be wrong by
 _MOST_TILES_LISTED = 1000
+_STREAM_BATCHES, _WORTH_A_BATCH = (2, 4), 1.25
 _TURNS_IN_A_PROGRAM = 4  # of a repeat: those before it has settled, its loop's, and the last
 
 
@@ -86,6 +88,43 @@ def schedule(
 
     `in_full` predicts from every command, which is what the shorter way is tested against.
     """
+    if config.unroll:
+        raise InputError("an unrolled design has no schedule, so there is nothing to plan or tune; generate it")
+    if config.has_streams:
+        return _on_streams(outputs, config)
+    return _scheduled(outputs, config, lengths, in_full, known, answers)
+
+
+def _on_streams(outputs: Sequence[Tensor], config: Config) -> Schedule:
+    """Its figures are for one sample. A larger batch takes more RAM and more latency, so it must be clearly faster."""
+    check_streamable(outputs)
+
+    def of_batch(count: int) -> Schedule:
+        if count == 1:
+            return _scheduled(outputs, replace(config, stream_batch=1))
+        twins = in_batches(outputs, count)
+        whole = _scheduled([twins[outputs[0]]], replace(config, stream_batch=count))
+        jobs, timeline = (
+            tuple(share_of_one(job, count) for job in whole.jobs),
+            tuple(time_of_one(each, count) for each in whole.timeline),
+        )
+        return replace(whole, memory_map=map_of_one(whole.memory_map, twins), jobs=jobs, timeline=timeline)
+
+    best = of_batch(config.stream_batch or 1)
+    for count in () if config.stream_batch or config.schedule else _STREAM_BATCHES:
+        with suppress(InputError):
+            best = min(best, of_batch(count), key=lambda each: each.cycles * (1 if each is best else _WORTH_A_BATCH))
+    return best
+
+
+def _scheduled(
+    outputs: Sequence[Tensor],
+    config: Config,
+    lengths: Sequence[int] | None = None,
+    in_full: bool = False,
+    known: Sequence[int] | None = None,
+    answers: bool = True,
+) -> Schedule:
     config = config if config.engine else replace(config, window_taps=window_taps(walk(outputs), config))
     in_full = in_full or config.engine is not None
     network = lowered(outputs, config)
@@ -184,6 +223,9 @@ def _listed(
         load_chain=emitter.dot.load_chains.circuit if emitter.dot and emitter.dot.load_chains else None,
         scratchpad_words=emitter.scratchpad.size * 8 // config.bus_bits,
         scratchpad_banks=geometry.banks,
+        stream=stream_memory(layout, network.outputs, config.stream_batch, config.bus_bits // 8)
+        if config.stream_batch
+        else None,
     )
     code, steps = {unit: each.code for unit, each in encoded.items()}, tuple(job.name for job in network.jobs)
     program = Program(code, layout.regions, layout.address_space, steps)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from pyverilog.vparser.lexer import VerilogLexer
 
 from nngen_like.core.errors import InputError
-from nngen_like.hardware.accelerator import Ports
+from nngen_like.hardware.accelerator import Ports, Streams
 
 # Pyverilog knows only the words that it parses. Verilator reads .v files as SystemVerilog, so its words count too.
 _MORE_RESERVED = """
@@ -47,11 +48,33 @@ def check_identifier(what: str, name: object) -> None:
         raise InputError(f"{what} {name!r} is a reserved word of Verilog; choose another, such as '{name}_0'")
 
 
-def port_list(ports: Ports) -> list[Pin]:
-    named = {"clock_name": ports.clock_name, "reset_name": ports.reset_name}
-    named |= {"interrupt_name": ports.interrupt_name} if ports.interrupt_enable else {}
+def port_list(ports: Ports, streams: Streams | None = None) -> list[Pin]:
+    """The ports that users name come first."""
+    named = named_ports(ports, streams)
     listed = [Pin(name, key == "interrupt_name", 1) for key, name in named.items()]
+    listed += _stream_pins(streams) if streams else _bus_pins(ports)
+    for key, name in named.items():
+        check_identifier(f"config[{key!r}]", name)
+        if [port.name for port in listed].count(name) > 1:
+            raise InputError(f"config[{key!r}] is {name!r}, which another port has too; choose another name")
+    return listed
 
+
+def named_ports(ports: Ports, streams: Streams | None) -> dict[str, str]:
+    named = {"clock_name": ports.clock_name, "reset_name": ports.reset_name}
+    return named | ({"interrupt_name": ports.interrupt_name} if ports.interrupt_enable and not streams else {})
+
+
+def _stream_pins(streams: Streams) -> Iterator[Pin]:
+    for prefix, beat, sends in ("s_axis", streams.input_beat, False), ("m_axis", streams.output_beat, True):
+        yield from (
+            Pin(f"{prefix}_{name}", sends, bits) for name, bits in (("tdata", 8 * beat), ("tvalid", 1), ("tlast", 1))
+        )
+        yield Pin(f"{prefix}_tready", not sends, 1)
+    yield Pin("frame_dropped", True, 1)
+
+
+def _bus_pins(ports: Ports) -> Iterator[Pin]:
     burst = {"addr": ports.maxi_addrwidth, "len": 8, "size": 3, "burst": 2, "lock": 1}
     burst |= {"cache": 4, "prot": 3, "qos": 4, "user": 2}
     single = {"addr": ports.saxi_addrwidth, "cache": 4, "prot": 3}
@@ -68,11 +91,7 @@ def port_list(ports: Ports) -> list[Pin]:
         }
         for channel, payload in channels.items():
             sends = (channel in ("aw", "w", "ar")) == (prefix != "saxi")
-            listed += [Pin(f"{prefix}_{channel}{name}", sends, bits) for name, bits in (payload | {"valid": 1}).items()]
-            listed.append(Pin(f"{prefix}_{channel}ready", not sends, 1))
-
-    for key, name in named.items():
-        check_identifier(f"config[{key!r}]", name)
-        if [port.name for port in listed].count(name) > 1:
-            raise InputError(f"config[{key!r}] is {name!r}, which another port has too; choose another name")
-    return listed
+            yield from (
+                Pin(f"{prefix}_{channel}{name}", sends, bits) for name, bits in (payload | {"valid": 1}).items()
+            )
+            yield Pin(f"{prefix}_{channel}ready", not sends, 1)

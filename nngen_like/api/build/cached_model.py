@@ -20,8 +20,7 @@ from nngen_like.operators.indexed import index_type
 from nngen_like.operators.rearranging import reshaped
 from nngen_like.operators.storage import parameter
 from nngen_like.operators.tensor import Tensor
-
-from .token_graph import TokenGraph
+from nngen_like.operators.token_graph import TokenGraph
 
 LEAST_CONTEXT, MOST_CONTEXT, MOST_SEQUENCES = 4, 1 << 17, 64
 USUAL_CHUNK, _LEAST_PAGE = 32, 16

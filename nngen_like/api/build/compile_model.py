@@ -32,12 +32,14 @@ def bare_bundle(outputs: Sequence[Tensor], name: str, config: Mapping[str, Any],
     return Bundle(
         accelerator,
         design.with_program(export_ndarray(outputs)),
-        graph_inputs=design.schedule.memory_map.inputs,
+        graph_inputs=design.inputs,
         graph_outputs=tuple(outputs),
         inputs=(),
         outputs=(),
         ends=Ends(),
-        vendor_files=vivado_files(design.schedule.design, accelerator.top, accelerator.verilog),
+        vendor_files=vivado_files(
+            accelerator.ports, accelerator.top, design.ipxact_files(accelerator.top), not accelerator.streams
+        ),
         accuracy=verdict.to_json(),
     )
 
@@ -54,6 +56,11 @@ def compile_model(source: QuantizedModel, name: str, config: Mapping[str, Any]) 
         ends=model.ends,
         original=model.original,
     )
+    if bundle.accelerator.streams:  # the manifest lists them in a frame's order
+        built = bundle.accelerator
+        inputs = sorted(bundle.inputs, key=lambda each: built.inputs[each.slot].address)
+        outputs = sorted(bundle.outputs, key=lambda each: built.outputs[each.slot].address)
+        bundle = replace(bundle, inputs=tuple(inputs), outputs=tuple(outputs))
     seen = {port.name: source.feeds[t] for port, t in model.inputs.items()} if source.feeds else None
     masks, state = masks_and_lengths(floats), dict(model.ends.state)
     return with_input_ranges(

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from nngen_like.core.dtypes import DType
 from nngen_like.core.errors import AccuracyError, InputError
 from nngen_like.onnx_import import FloatModel
+from nngen_like.operators import clip
 from nngen_like.operators.tensor import Tensor
 from nngen_like.quantize import (
     Judged,
@@ -20,6 +23,7 @@ from nngen_like.quantize import (
     why_degenerate,
     without_wild_samples,
 )
+from nngen_like.quantize.quantizer import Quantized
 
 from .noise import noise_samples
 from .verdict import Basis, Verdict, main_cause
@@ -35,11 +39,20 @@ class QuantizedModel:
     verdict: Verdict
     feeds: Mapping[Tensor, np.ndarray] | None
     """The data that the scales are for. None if they came with the file, or from noise."""
+    in_whole_bytes: bool = False
+    """Whether each output has 8, 16 or 32 bits, as a stream's reader wants it."""
 
-    @property
+    @cached_property
     def outputs(self) -> list[Tensor]:
         """Of the integer graph."""
-        return [self.judged.quantized.integer[tensor] for tensor in self.model.output_tensors]
+        return self.outputs_of(self.judged.quantized)
+
+    def outputs_of(self, quantized: Quantized) -> list[Tensor]:
+        results = [quantized.integer[tensor] for tensor in self.model.output_tensors]
+        types = [
+            DType(max(x.dtype.stored_width, 8), x.dtype.signed) if self.in_whole_bytes else x.dtype for x in results
+        ]
+        return [x if x.dtype == dtype else clip(x, True, dtype) for x, dtype in zip(results, types, strict=True)]
 
 
 def check_calibrated(model: FloatModel, has_samples: bool, allow_inaccurate: bool) -> None:
@@ -56,6 +69,7 @@ def quantize_model(
     choices: Open | None = None,
     *,
     allow_inaccurate: bool = False,
+    in_whole_bytes: bool = False,
     say: Callable[[str], None] = lambda _: None,
 ) -> QuantizedModel:
     """`choices` are the types that it may widen: by default, all that the file leaves open."""
@@ -84,7 +98,7 @@ def quantize_model(
     noises = {port.name: judged.noises[tensor] for port, tensor in model.outputs.items()}
     verdict = Verdict(noises, basis, judged.sample_count, flaw)
     check_verdict(verdict, judged, allow_inaccurate)
-    return QuantizedModel(model, judged, verdict, feeds if has_floats and not flaw else None)
+    return QuantizedModel(model, judged, verdict, feeds if has_floats and not flaw else None, in_whole_bytes)
 
 
 def check_verdict(verdict: Verdict, judged: Judged, allow_inaccurate: bool) -> None:

@@ -22,11 +22,11 @@ from nngen_like.onnx_import.partition.host_masks import BLIND
 from nngen_like.operators.first_axis import ragged_part
 from nngen_like.operators.graph import consumers, walk
 from nngen_like.operators.tensor import Tensor
+from nngen_like.operators.token_graph import NeedsPadding, TokenGraph
 from nngen_like.runtime.host.conventions import CHECK
 from nngen_like.runtime.host.host_graph import HostGraph
 
 from .noise import noise_samples
-from .token_graph import NeedsPadding, TokenGraph
 
 _MASK_CODINGS = (1, 0), (0, 1), (0, -10000)  # what a model's input holds for a token, and for padding
 

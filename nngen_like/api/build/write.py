@@ -47,7 +47,8 @@ def write_bundle(
     inputs = bundle.encode(bundle.ends.before(sample))
     expected = bundle.run_integer_model(inputs)
     calls = host_values(bundle.graph_outputs, dict(zip(bundle.graph_inputs, inputs, strict=True)))
-    files = {**bundle_files(bundle), **driver_files(bundle), **bundle.vendor_files, **(report or {})}
+    files = {**bundle_files(bundle), **bundle.vendor_files, **(report or {})}
+    files |= {} if bundle.accelerator.streams else driver_files(bundle)
     if not bundle.ends.cache or len(bundle.parameters) <= _MOST_BYTES_IN_A_BENCH:
         files |= testbench_files(bundle.accelerator, bundle.parameters, inputs, expected, calls)
     files[RECORD] = record_of(files)

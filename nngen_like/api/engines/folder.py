@@ -14,6 +14,7 @@ from nngen_like.core.folder_swap import replace_files
 from nngen_like.hardware.engine_json import engine_of
 from nngen_like.hardware.loadable import LoadableEngine, loadable_from_json
 from nngen_like.hardware.program import Design
+from nngen_like.verilog.ipxact import ipxact_files
 
 from .make import NO_PROGRAM
 
@@ -44,7 +45,8 @@ def save_engine(engine: LoadableEngine, folder: str | PathLike[str]) -> None:
     described = {key: value for key, value in record.items() if key != "verilog"} | {"checksum": _checksum(record)}
     files = {DESCRIPTION: json.dumps(described).encode(), f"{engine.name}.v": engine.verilog.encode()}
     try:
-        replace_files(path.resolve(), files | vivado_files(design, engine.name, engine.verilog), (), {})
+        core = ipxact_files(design, engine.name, engine.name, engine.verilog)
+        replace_files(path.resolve(), files | vivado_files(design.engine.config.ports, engine.name, core), (), {})
     except OSError as error:
         raise InputError(f"cannot write the engine {folder}: {error.strerror or error}") from None
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from nngen_like.api.generate import generate
 from nngen_like.api.plan import Plan
 from nngen_like.api.simulation import simulate
 from nngen_like.core.cache import cached
@@ -72,7 +73,13 @@ def _simulated_cycles(plan: Plan, weights: Mapping[int, np.ndarray], simulator: 
 
 
 def _synthesized_cells(plan: Plan) -> dict[str, float]:
-    return dict(synthesize(plan.to_verilog("accelerator"), "accelerator", plan.target, route=False).resources)
+    """A stream design holds its weights, and synthesis would drop a ROM of zeros."""
+    outputs, rng = plan.outputs(), np.random.default_rng(0)
+    stored = (t for t in walk(outputs) if isinstance(t, Storage) and not isinstance(t, placeholder))
+    has_rom = plan.config.get("interface") == "stream"
+    noise = {t: rng.integers(t.dtype.low, t.dtype.high, t.shape, endpoint=True) for t in stored if has_rom}
+    verilog = generate(outputs, "accelerator", plan.config, weights=noise).accelerator.verilog
+    return dict(synthesize(verilog, "accelerator", plan.target, route=False).resources)
 
 
 def run_tasks(tasks: Sequence[Task], executor: Executor | None, cache: bool) -> list[Any]:

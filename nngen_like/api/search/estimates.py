@@ -156,7 +156,8 @@ class EngineEstimates:
     def _resized(self, core: Core, depth: int, input_capacity: int) -> Engine:
         if not (array := self._engine.array):
             return self._engine
-        shape, rows = self._with_array(core), channel_capacity(core.requantizers, core.outputs) // core.requantizers
+        shape = self._with_array(core)
+        rows = channel_capacity(self._engine.config, core.requantizers, core.outputs) // core.requantizers
         sizes = dict.fromkeys(array.channel_buffers, (core.requantizers, rows * core.requantizers))
         sizes |= {
             "input": (shape.input_lanes, max(input_capacity, shape.input_lanes)),

@@ -7,6 +7,7 @@ from typing import Any
 
 from nngen_like.api.plan.plans import Plan
 from nngen_like.core.errors import InputError
+from nngen_like.hardware.area.cells import BLOCK_RAMS
 from nngen_like.hardware.area.families import FAMILIES
 from nngen_like.hardware.boards import Board, board_names, load_board
 
@@ -18,7 +19,10 @@ def has_wide_dsps(family: str) -> bool:
 
 
 def check_against(board: Board, given: Mapping[str, Any]) -> None:
-    if given.get("maxi_datawidth", 0) > (port := board.memory["maxi_datawidth"]):
+    has_streams = given.get("interface") == "stream"
+    if not (has_streams or board.has_memory):
+        raise InputError(f"{board.name} has no DRAM; give --interface stream, or in Python interface='stream'")
+    if not has_streams and given.get("maxi_datawidth", 0) > (port := board.memory["maxi_datawidth"]):
         raise InputError(
             f"the memory port of {board.name} has {port} bits, not {given['maxi_datawidth']}; ask for {port} or "
             "fewer, or describe your port in a board file"
@@ -68,4 +72,10 @@ def does_not_fit(plan: Plan, board: Board, given: Mapping[str, Any]) -> str:
     others = (each for each in map(load_board, board_names()) if each.family == board.family)
     if larger := [each.name for each in others if not each.excess(plan.resources)]:
         remedies.append(f"take a larger board ({', '.join(larger)})")
-    return f"no design fits {board.name}: the closest needs {shortfall(plan, board)}. You can {'; or '.join(remedies)}"
+    held = ""
+    if plan.config.get("interface") == "stream":
+        ram = list(board.resources.values())[BLOCK_RAMS] * FAMILIES[board.family].block_ram_bytes
+        held = f" Its weights and tensors take {plan.memory_bytes:,} bytes, and the block RAM has {ram:,.0f}."
+        remedies += ["build for DRAM, without the stream interface"] * board.has_memory
+    needs = shortfall(plan, board)
+    return f"no design fits {board.name}: the closest needs {needs}.{held} You can {'; or '.join(remedies)}"

@@ -26,7 +26,7 @@ from .engine_search import EngineSearch, area_of, time_of
 from .estimates import LARGE_ARRAY, dot_layers
 from .fit import check_against, does_not_fit, has_wide_dsps
 
-_BUSES = 32, 64, 128, 256, 512
+_BUSES, _WIDEST_ON_CHIP = (32, 64, 128, 256, 512), 128
 _SCRATCHPAD_SHARE = 0.5  # of the block RAM, on a board with no UltraRAM
 _LUTS_FOR_A_LANE = 2000  # of a whole design
 _LARGE_ARRAY = 1024
@@ -47,7 +47,8 @@ class Search:
         make: Callable[[Mapping[str, Any]], Plan],
     ) -> None:
         self._outputs, self._given, self._target, self._board, self._make = outputs, given, target, board, make
-        self._options = {**(board.memory if board else {}), **given}
+        has_streams, memory = parse_config(given).has_streams, board.memory if board else {}
+        self._options = {**({"maxi_datawidth": _WIDEST_ON_CHIP} if has_streams else memory), **given}
         if block := parse_config(given).intrinsic:
             self._options |= {"array_inputs": block.inputs, "array_outputs": block.outputs, "dsp_packing": False}
         layers = dot_layers(outputs)
@@ -60,13 +61,15 @@ class Search:
             # A narrower bus has fewer vector lanes, which frees area.
             buses = [widest] if "maxi_datawidth" in given else [bus for bus in _BUSES if bus <= widest][::-1]
             plain = {"maxi_ports": 1, **given}
-            for bus in buses[:2]:
+            for bus in [] if has_streams else buses[:2]:
                 options = self._options | {"maxi_datawidth": bus}
                 full = whole_memory_system(board, options, bool(layers)) | {**given}
                 if bus == widest and full.get("scratchpad") and _has_room_for_two_banks(board, bus):
                     self._memories.append(({"vector_lanes": 2 * bus // 8} | full, [bus]))
                 self._memories += [(full, [bus])] * (parse_config(full) != parse_config(plain))
             self._memories.append((plain, buses))
+            if has_streams and "vector_lanes" not in given:  # each lane takes a RAM, of which a small part has few
+                self._memories.append((plain | {"vector_lanes": 1}, buses[-1:]))
         else:
             self._memories.append(({}, [widest]))
         self._searches: list[EngineSearch] = []
@@ -89,7 +92,7 @@ class Search:
         for _ in range(3):  # rough areas may be too high, and a refusal needs exact figures
             if (row := last.nearest_to_fitting()) is not None:
                 self._plan(last, row)
-            if best := self._best(self.limits):
+            if self._best(self.limits) and (best := self.fastest_within(self.limits)):  # now with corrected areas
                 return best
         if not (self.plans and self._board):
             raise self._refusals[0]

@@ -14,17 +14,17 @@ _WIDEST_IN_LOGIC = 9  # bits of a factor; each takes an adder
 
 
 @functools.lru_cache(maxsize=256)
-def sparing_dsps(formula: Expr) -> Expr:
+def sparing_dsps(formula: Expr, most_bits: int = _WIDEST_IN_LOGIC) -> Expr:
     """The same value, with no DSP for a narrow factor, or for the few bits by which a wide one exceeds a DSP."""
 
     def spared(node: Expr) -> Expr:
         if node.kind != "multiply" or any(arg.is_constant for arg in node.args):
             return node
         narrow, wide = sorted(node.args, key=_bits)
-        if _bits(narrow) <= _WIDEST_IN_LOGIC:
+        if _bits(narrow) <= most_bits:
             return known_within(_as_adders(wide, narrow), (node.low, node.high))
         low = DSP_BITS[0] - 1
-        if _bits(narrow) > DSP_BITS[1] or not 1 < _bits(wide) - low <= _WIDEST_IN_LOGIC:
+        if _bits(narrow) > DSP_BITS[1] or not 1 < _bits(wide) - low <= most_bits:
             return node
         upper, lower = _as_adders(narrow, wide >> low), wrap(wide, DType(low, False)) * narrow
         return known_within((upper << low) + lower, (node.low, node.high))

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from nngen_like.core.bits import signed_bits, unsigned_bits
+from nngen_like.core.bits import signed_bits, signed_digits, unsigned_bits
 from nngen_like.core.dtypes import DType
 
 from .expression import BITWISE, Expr, constant, equal, known_within, nodes, rewrite, where, wrap
@@ -41,19 +41,20 @@ class Stages:
         return {node.detail: stage for node, stage in self.stage.items() if node.kind == "port"}
 
 
-def assign_stages(formulas: Sequence[Expr]) -> Stages:
-    return _stages(tuple(formulas))
+def assign_stages(formulas: Sequence[Expr], adders: int = 1) -> Stages:
+    """A stage has about so many `adders` in a row."""
+    return _stages(tuple(formulas), _STAGE_DEPTH + (adders - 1) * _DEPTHS["add"])
 
 
 @functools.lru_cache(maxsize=256)
-def _stages(formulas: tuple[Expr, ...]) -> Stages:
+def _stages(formulas: tuple[Expr, ...], deepest: int) -> Stages:
     roots = with_saturated_shifts([rewrite(formula, _as_built) for formula in formulas])
     stages: dict[Expr, int] = {}
     depths: dict[Expr, int] = {}  # logic behind a node's value in its stage
     for node in nodes(*roots):
         cost = 0 if is_wiring(node) else _DEPTHS.get(node.kind, _STAGE_DEPTH)
         stage, depth = max(((stages[arg], depths[arg]) for arg in node.args), default=(0, 0))
-        if depth + cost > _STAGE_DEPTH:
+        if depth + cost > deepest:
             stage, depth = stage + 1, 0
         stages[node], depths[node] = stage + own_latency(node), depth + cost
     _postpone_late_ports(roots, stages, depths)
@@ -141,11 +142,7 @@ def _in_slices(node: Expr) -> Expr:
 def _as_shifts(node: Expr) -> Expr:
     """A constant with few signed binary digits is cheaper as shifts and adds."""
     x, factor = sorted(node.args, key=lambda arg: arg.is_constant)
-    digits, rest, position = [], factor.low, 0
-    while rest:
-        digit = 2 - rest % 4 if rest % 2 else 0
-        digits += [(digit, position)] * abs(digit)
-        rest, position = (rest - digit) // 2, position + 1
+    digits = signed_digits(factor.low)
     if len(digits) > _MOST_ADDERS_FOR_A_CONSTANT + 1:
         return node
     total = constant(0)

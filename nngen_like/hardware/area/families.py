@@ -50,7 +50,7 @@ class Family:
     def block_ram_bytes(self) -> int:
         """Of one unit of its block RAM, without the parity bits."""
         cell = next(cell for cell in self.rams if cell.is_block)
-        return round(cell.shapes[0][0] / 8 / cell.cells.block_rams)
+        return round(cell.shapes[0][0] * cell.shapes[0][1] / 8 / cell.cells.block_rams)
 
     def gates(self, count: float) -> Cells:
         return Cells(count * self.luts_per_gate)
@@ -111,6 +111,15 @@ FAMILIES = {
         luts_per_choice=1,
     ),
 }
+FAMILIES["ice40"] = replace(
+    FAMILIES["ecp5"],
+    names=("LUT", "FF", "MAC16", "BRAM4"),
+    dsp=Dsp(16, 16, slice_bits=16, least_product_bits=11, signed_only=False, has_adder=False),
+    rams=(RamCell(_block_shapes(11, 2, 4, 8, 16), 256, Cells(block_rams=1)),),
+    rom_bits_per_price=10,
+    luts_per_gate=1.2,
+    luts_per_choice=0.8,
+)
 FAMILIES["xcup"] = replace(
     FAMILIES["xc7"],
     names=(*FAMILIES["xc7"].names, "URAM"),

@@ -50,13 +50,15 @@ def _cheapest(*options: tuple[float, Cells]) -> Cells:
 def _mappings(
     family: Family, depth: int, width: int, writable: bool = False, clocked: bool = True
 ) -> Iterator[tuple[float, Cells]]:
+    clocked |= all(cell.is_block for cell in family.rams)  # with no LUT RAM, Yosys takes in the address's register
     for cell in family.rams:
         if not (clocked if cell.is_block else writable):
             continue
         for cell_depth, cell_width in cell.shapes:
             # A deep memory is folded into columns. Several share a cell if each has its own write enable.
             folds = ceil_div(depth, cell_depth)
-            grain = 1 if not writable else min(_BYTE, cell_width) if cell.is_block else cell_width
+            byte = min(_BYTE - bool(cell_width % _BYTE), cell_width)  # without parity bits, it has 8
+            grain = 1 if not writable else byte if cell.is_block else cell_width
             count = ceil_div(folds * round_up(width, grain), cell_width)
             choices = (folds - 1) * width + folds * (writable and folds > 1)
             needs_register = clocked and not cell.is_block

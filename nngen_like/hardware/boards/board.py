@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tomllib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,9 +13,11 @@ from pydantic import Field, StrictFloat, StrictInt
 
 from nngen_like.core.errors import InputError
 from nngen_like.core.files import opened
-from nngen_like.core.records import checked, nearest
+from nngen_like.core.records import checked, checked_fields, nearest
 from nngen_like.hardware.config import parse_config
 from nngen_like.hardware.synthesis import SPEED_GRADES, TARGETS
+
+from .wiring import Wiring
 
 USUAL_MHZ = 100.0
 Megahertz = Annotated[StrictFloat, Field(gt=0, le=2000), "a number of MHz up to 2000, such as 100"]
@@ -42,6 +44,8 @@ class Board:
     memory: Mapping[str, Any]  # as config keys; `maxi_datawidth` and `maxi_ports` are the most that it takes
     clock_mhz: float = USUAL_MHZ  # assumed: only place and route tells what a design reaches
     speed_grade: int = SPEED_GRADES[0]  # of an ECP5
+    has_memory: bool = True
+    wiring: Wiring | None = None
 
     @property
     def usable(self) -> dict[str, float]:
@@ -82,7 +86,7 @@ def load_board(board: Board | str | PathLike[str]) -> Board:
 
 
 def _board(name: str, data: dict[str, Any]) -> Board:
-    _check_keys("it", data, ["family", *_MEMORY_KEYS, "clock_mhz", "speed_grade", "resources", "headroom"])
+    _check_keys("it", data, ["family", *_MEMORY_KEYS, "clock_mhz", "speed_grade", "resources", "headroom", "bitstream"])
     family = data.get("family")
     if not isinstance(family, str) or family not in TARGETS:
         raise InputError(
@@ -97,7 +101,8 @@ def _board(name: str, data: dict[str, Any]) -> Board:
         if 0 < percent < 1:
             raise InputError(f"[headroom] is in percent; for {percent:.0%} write {each} = {percent * 100:g}")
     memory = {"maxi_datawidth": 64}
-    for key in _MEMORY_KEYS.keys() & data.keys():
+    has_memory = data.get("ports") != 0
+    for key in _MEMORY_KEYS.keys() & data.keys() if has_memory else ():
         option = _MEMORY_KEYS[key]
         try:
             memory[option] = parse_config({option: data[key]}).options()[option]
@@ -109,7 +114,18 @@ def _board(name: str, data: dict[str, Any]) -> Board:
         raise InputError(
             f"speed_grade is 6, 7 or 8, and only for the family 'ecp5'; correct {grade!r}, or leave it out"
         )
-    return Board(name, family, {each: resources[each] for each in names}, headroom, memory, clock, grade)
+    held = {each: resources[each] for each in names}
+    return Board(name, family, held, headroom, memory, clock, grade, has_memory, _wiring(data))
+
+
+def _wiring(data: Mapping[str, Any]) -> Wiring | None:
+    if "bitstream" not in data:
+        return None
+    given = checked(_Table, data["bitstream"], "bitstream")
+    _check_keys("[bitstream]", given, [each.name for each in fields(Wiring)])
+    if missing := [each.name for each in fields(Wiring) if each.default is MISSING and each.name not in given]:
+        raise InputError(f"[bitstream] must also give {', '.join(missing)}")
+    return Wiring(**checked_fields(Wiring, given, "{} in [bitstream]".format))
 
 
 def _numbers(data: Mapping[str, Any], table: str, names: list[str], kind: Any) -> dict[str, float]:

@@ -63,6 +63,14 @@ TARGETS = {
         },
         {"LUT": 83_640, "FF": 83_640, "MULT18": 156, "BRAM18": 208},
     ),
+    "ice40": Target(
+        "Lattice iCE40 UltraPlus",
+        # It has no LUT RAM and few blocks, so small memories go to logic sooner than Yosys would have them.
+        "setattr -unset ram_style a:ram_style=distributed; synth_ice40 -dsp -run :map_ram; "
+        "memory_libmap -lib +/ice40/brams.txt -logic-cost-ram 0.25 -logic-cost-rom 0.025; "
+        "techmap -map +/ice40/brams_map.v; synth_ice40 -dsp -run map_ffram:",
+        {"LUT": {"SB_LUT4": 1}, "FF": {"SB_DFF*": 1}, "MAC16": {"SB_MAC16": 1}, "BRAM4": {"SB_RAM40_4K*": 1}},
+    ),
 }
 
 
@@ -81,22 +89,30 @@ class Report:
 
 
 def synthesize(verilog: str, top: str, family: str, route: bool = True, speed_grade: int = SPEED_GRADES[0]) -> Report:
-    if not (top.isascii() and top.isidentifier()):  # it becomes part of a Yosys script
-        raise InputError(f"{top!r} is not the name of a Verilog module")
     target, yosys = TARGETS[family], find_tool("yosys")
     router = find_tool("nextpnr-ecp5") if route and target.device else None
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        (folder / "design.v").write_text(verilog, "utf-8")
-        read = f"read_verilog design.v; hierarchy -top {top}" + f"; {_NO_ULTRA_RAM}" * ("URAM" not in target.resources)
-        steps = [read, f"{target.script} -top {top}", "tee -q -o cells.json stat -json"]
-        run_tool(yosys, folder, "-q", "-p", "; ".join(steps + ["write_json netlist.json"] * bool(router)))
-        statistics = json.loads((folder / "cells.json").read_text("utf-8"))
-        used = _count(target, statistics["design"]["num_cells_by_type"])
+        version, used = map_to_cells(verilog, top, target, folder, bool(router))
         exceeds = tuple(name for name, held in (target.device or {}).items() if used[name] > held)
         megahertz = _route(router, folder, speed_grade) if router and not exceeds else None
-        path = critical_path(yosys, folder, read, top) if route and family == "xc7" else ()
-    return Report(statistics["creator"].partition(" (")[0], used, megahertz, exceeds, path)
+        path = critical_path(yosys, folder, _reading(top, target), top) if route and family == "xc7" else ()
+    return Report(version, used, megahertz, exceeds, path)
+
+
+def _reading(top: str, target: Target) -> str:
+    if not (top.isascii() and top.isidentifier()):  # it becomes part of a Yosys script
+        raise InputError(f"{top!r} is not the name of a Verilog module")
+    return f"read_verilog design.v; hierarchy -top {top}" + f"; {_NO_ULTRA_RAM}" * ("URAM" not in target.resources)
+
+
+def map_to_cells(verilog: str, top: str, target: Target, folder: Path, keep: bool) -> tuple[str, dict[str, float]]:
+    """Yosys's version, and the resources. To `keep` the netlist, it writes netlist.json."""
+    (folder / "design.v").write_text(verilog, "utf-8")
+    steps = [_reading(top, target), f"{target.script} -top {top}", "tee -q -o cells.json stat -json"]
+    run_tool(find_tool("yosys"), folder, "-q", "-p", "; ".join(steps + ["write_json netlist.json"] * keep))
+    statistics = json.loads((folder / "cells.json").read_text("utf-8"))
+    return statistics["creator"].partition(" (")[0], _count(target, statistics["design"]["num_cells_by_type"])
 
 
 def _count(target: Target, cells: Mapping[str, int]) -> dict[str, float]:

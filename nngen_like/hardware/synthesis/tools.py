@@ -10,12 +10,15 @@ from nngen_like.core.errors import InputError, SimulationError
 from nngen_like.core.processes import run_program
 
 
-def find_tool(name: str) -> str:
+def find_tool(name: str, package: str = "") -> str:
+    """`package` is the tool whose WebAssembly build brings it."""
     # The extra's programs lie beside this Python's, which is not on PATH unless its environment is active.
     portable = f"yowasp-{name}"
     found = shutil.which(name) or shutil.which(portable, path=sysconfig.get_path("scripts")) or shutil.which(portable)
     if found is None:
-        raise InputError(f"the program {name!r} is not on PATH; install it, or run `pip install {portable}`")
+        raise InputError(
+            f"the program {name!r} is not on PATH; install it, or run `pip install yowasp-{package or name}`"
+        )
     return found
 
 

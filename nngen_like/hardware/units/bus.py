@@ -21,6 +21,8 @@ _BURST_CONTROL = 40  # gates, and as many registers, that count a channel's burs
 
 def _address_channel(family: Family, engine: Engine, unit: str) -> Cells:
     """It adds the global offset, a base and a run's offset, and steps from burst to burst."""
+    if engine.stream:  # it only counts words
+        return (family.adder(2) + registers(2)) * index_bits(max(engine.stream.depths))
     bits = engine.config.ports.maxi_addrwidth - index_bits(engine.config.bus_bits // 8)
     regions = engine.bases if engine.sequencers[unit].varies("region") else 1
     address = family.adder(2.5 * bits) + family.multiplexer(regions, bits) + registers(3 * bits)
@@ -40,6 +42,7 @@ def read_unit(port: int) -> Unit:
 
     def cells(family: Family, engine: Engine) -> dict[str, Cells]:
         queue = ram(family, READ_QUEUE, engine.config.bus_bits, clocked=False)
+        queue = family.multiplexer(3, engine.config.bus_bits) if engine.stream else queue
         return {name: _address_channel(family, engine, name) + queue + _MONITOR * bool(port)}
 
     own = (on_port(each, port) for each in ("bus_word", "bus_valid", "reads_idle"))
@@ -49,7 +52,7 @@ def read_unit(port: int) -> Unit:
         f"Asks memory, through {bus}, for what its load unit needs, once the buffer has room.",
         _BURSTS | AT_RUN_TIME | NEST,
         events={},
-        outputs=(f"{bus}_ar*", f"{bus}_rready", *behind_map, *own, f"{name}_strays"),
+        outputs=(f"{bus}_ar*", f"{bus}_rready", *behind_map, *own, f"{name}_strays", "asked_*"),
         cells=cells,
         address_bits=_word_offset_bits,
         when_absent={on_port("reads_idle", port): 1} | dict.fromkeys(behind_map, 0),
@@ -61,7 +64,7 @@ WRITE = Unit(
     "Writes the vector unit's results to memory.",
     _BURSTS | AT_RUN_TIME | NEST,
     events={"written": "memory has answered it"},
-    outputs=("maxi_aw*", "maxi_w*", "result_taken", "writes_idle", "writes_done", "write_strays"),
+    outputs=("maxi_aw*", "maxi_w*", "result_taken", "writes_idle", "writes_done", "write_strays", "stored_*"),
     cells=_write_cells,
     address_bits=_word_offset_bits,
     when_absent={"writes_idle": 1, "writes_done": 1, "result_taken": 0},

@@ -15,11 +15,11 @@ from nngen_like.core.bits import signed_bits, unsigned_bits
 from nngen_like.core.boundary import Arrangement
 from nngen_like.core.dtypes import DType, int8, int16
 from nngen_like.core.grid import Grid
-from nngen_like.onnx_import.passes.affine import affine_of, then, varying_input
 from nngen_like.onnx_import.read.nodes import Graph, Node, Unsupported
 from nngen_like.operators.prequantized import regrid
 from nngen_like.operators.tensor import Tensor
 
+from .affine import affine_of, then, varying_input
 from .builder import Builder, Finish, Rounding, View
 
 _REAL_BOUNDS, _INTEGER_BOUNDS = "(real bounds)", "(integer bounds)"  # as attributes
@@ -106,7 +106,7 @@ def _declare_width(graph: Graph, node: Node, bounds: tuple[float, float]) -> Non
 def absorb_affines(graph: Graph) -> None:
     """One gain and one offset of whole steps, on an input or on integers, only move the grid of a QuantizeLinear."""
     for node in [node for node in graph.nodes if node.op_type == "QuantizeLinear" and _TRUE_TYPE in node.attributes]:
-        name, chain, affine = node.inputs[0], [], (1.0, 0.0)
+        name, chain, affine = node.inputs[0], list[Node](), (1.0, 0.0)
         while (step := graph.producer(name)) and graph.sole_reader(name) and (own := affine_of(graph, step)):
             name, chain, affine = varying_input(graph, step), [*chain, step], then(own, affine)
         while step and step.op_type in ("Reshape", "Transpose"):

@@ -10,8 +10,8 @@ import numpy as np
 from onnx import TensorProto
 
 from nngen_like.core.boundary import Shape
+from nngen_like.onnx_import.convert.affine import positive_gain
 from nngen_like.onnx_import.convert.masks import HIDDEN, MASK, Mask, as_frame, triangle
-from nngen_like.onnx_import.passes.affine import positive_gain
 from nngen_like.onnx_import.passes.expand_attention import scores_shape
 from nngen_like.onnx_import.passes.writer import Writer
 from nngen_like.onnx_import.read.nodes import Node

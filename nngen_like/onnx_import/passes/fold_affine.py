@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from nngen_like.onnx_import.convert.affine import affine_of, then
 from nngen_like.onnx_import.convert.movement import transpose_order
 from nngen_like.onnx_import.read.nodes import LINEAR, Graph, Node
-
-from .affine import affine_of, then
 
 
 def fold_affine(graph: Graph) -> None:

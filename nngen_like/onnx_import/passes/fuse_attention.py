@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nngen_like.core.boundary import Shape
+from nngen_like.onnx_import.convert.affine import positive_gain, varying_input
 from nngen_like.onnx_import.convert.masks import MASK
 from nngen_like.onnx_import.read.nodes import ATTENTION, PRODUCT, Graph, Node
 
-from .affine import positive_gain, varying_input
 from .drop_unused import drop_unused
 from .writer import Writer
 

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nngen_like.onnx_import.convert.affine import affine_of
 from nngen_like.onnx_import.convert.elementwise import is_activation
 from nngen_like.onnx_import.convert.functions import FUNCTIONS, Function, function_of
 from nngen_like.onnx_import.read.nodes import Graph, Node, Unsupported
-
-from .affine import affine_of
 
 _WITH_JUMPS = (
     "Round",

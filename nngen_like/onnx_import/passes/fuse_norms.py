@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
+from nngen_like.onnx_import.convert.affine import affine_of, then
 from nngen_like.onnx_import.read.nodes import HYPOT, NORM, Graph, Node
 
-from .affine import affine_of, then
 from .drop_unused import drop_unused
 from .writer import Writer
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+from nngen_like.onnx_import.convert.affine import affine_of, then, varying_input
 from nngen_like.onnx_import.read.nodes import Graph
-
-from .affine import affine_of, then, varying_input
 
 
 def merge_affines(graph: Graph) -> None:

@@ -85,7 +85,7 @@ def _of_weights(f: Expansion, x: str, how: _Rounding) -> str:
     whole = f.of("Mul", f.of("Sign", steps), rounded(f.of("Abs", steps))) if by_sign else rounded(steps)
     centred = f.of("Sub", f.of("Clip", whole, np.float32(how.low), np.float32(how.high)), how.result_zero_point)
     ends = how.low - how.result_zero_point.max(), min(how.high - how.result_zero_point.min(), 2**31 - 128)  # a float32
-    return _stepped(f, f.of("Clip", centred, *np.float32(ends)), how.result_scale)
+    return _stepped(f, f.of("Clip", centred, *map(np.float32, ends)), how.result_scale)
 
 
 def _stepped(f: Expansion, whole: str, scale: Any) -> str:

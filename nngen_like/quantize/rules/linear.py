@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,7 +87,10 @@ def quantize_linear(op: conv2d, context: Context) -> Tensor:
     layer = _read_layer(op, context, source, result)
     steps = _choose_steps(op, layer, source)
     rounding = exact_rounding(op, context) if layer.kept_steps is not None and not is_leaky(op) else None
-    bias_type = _exact_bias_type(op, layer, steps) if rounding else _with_fraction(layer, steps)
+    is_low_bit = rounding or (
+        layer.kept_steps is not None and op.filter.dtype.width < 8 and not getattr(op.filter, "block", None)
+    )
+    bias_type = _exact_bias_type(op, layer, steps) if is_low_bit else _with_fraction(layer, steps)
     weights = _whole_weights(op, context, layer, steps)
     bias = _whole_bias(op, context, layer, steps, weights, bias_type)
     if rounding:
@@ -139,7 +143,9 @@ def finished_layer(
         # Saturation caps a relu6, whose grid ends at 6 or below. It rectifies too, where zero is the lowest value.
         changes["act_func"] = relu if op in context.symmetric else None
     is_binary = operands["b" if op.is_matmul else "filter"].dtype == uint1 and hasattr(op.filter, "is_binary")
-    kind = (binary_weight_matmul if op.is_matmul else binary_weight_conv2d) if is_binary else type(op)
+    kind: Callable[..., Tensor] = (
+        (binary_weight_matmul if op.is_matmul else binary_weight_conv2d) if is_binary else type(op)
+    )
     if not _leaks_first(op, context):
         return kind(**op.arguments() | changes)
     changes |= {"dtype": DType(op.dtype.width + _LEAK_BITS), "name": op.name and f"{op.name}.leaked"}
@@ -196,7 +202,7 @@ def _with_fraction(layer: _Layer, steps: _Steps) -> DType:
 
 
 def _largest_sum(op: conv2d) -> int:
-    return op.terms_per_sum * op.input.dtype.low * op.filter.dtype.low
+    return op.terms_per_sum << op.input.dtype.width - op.input.dtype.signed + op.filter.dtype.width - 1
 
 
 def _exact_bias_type(op: conv2d, layer: _Layer, steps: _Steps) -> DType:

@@ -16,7 +16,8 @@ def module_name(accelerator: Accelerator, module: str) -> str:
     return f"{accelerator.top}_bench_{module}"
 
 
-def bench_text(accelerator: Accelerator, memory_bytes: int) -> str:
+def bench_text(accelerator: Accelerator, memory_bytes: int, checks: bool = False) -> str:
+    """That of a stream design either `checks` its results, or prints them."""
     ports = accelerator.ports
     macros = {
         "DESIGN": accelerator.top,
@@ -33,10 +34,14 @@ def bench_text(accelerator: Accelerator, memory_bytes: int) -> str:
     macros |= {f"HAS_{name.upper()}": 1 for name in ports.masters[1:]}
     if ports.interrupt_enable:
         macros["INTERRUPT_PORT"] = ports.interrupt_name
+    sources = ["board", "dram", "axi_checker"]
+    if streams := accelerator.streams:
+        beats = {"INPUT_BITS": 8 * streams.input_beat, "OUTPUT_BITS": 8 * streams.output_beat}
+        macros, sources = dict(list(macros.items())[:4]) | beats | ({"CHECKED": 1} if checks else {}), ["stream_board"]
     header = (
         f"// A self-checking test bench for {accelerator.top}. In this folder:\n"
         "//   iverilog -o testbench testbench.v DESIGN.v && vvp testbench\n"
     )
     definitions = "".join(f"`define {name} {value}\n" for name, value in macros.items())
-    modules = "\n".join((SOURCES / f"{name}.v").read_text("ascii") for name in ("board", "dram", "axi_checker"))
+    modules = "\n".join((SOURCES / f"{name}.v").read_text("ascii") for name in sources)
     return f"{header}{definitions}\n{modules.replace('BENCH_', module_name(accelerator, ''))}"

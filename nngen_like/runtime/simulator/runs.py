@@ -14,14 +14,16 @@ from nngen_like.core.errors import InputError, SimulationError
 from nngen_like.core.files import Kind
 from nngen_like.hardware.accelerator import Accelerator
 from nngen_like.hardware.registers import Register
+from nngen_like.runtime.frames import results_of, to_frame
 
 from .bench import bench_text
 from .script import Conditions, Script
+from .streams import PADDING, checking_script, run_frames
 from .system import simulated_board
 
 TESTBENCH_KINDS = {
     "testbench.v": Kind("a generated test bench", rb"// A self-checking test bench for "),
-    "testbench.script": Kind("a generated test bench's script", rb"latency \w+ \w+\s+stall "),
+    "testbench.script": Kind("a generated test bench's script", rb"latency \w+ \w+\s+stall |streams( \w+){5}\s"),
 }
 
 
@@ -49,11 +51,17 @@ def run_samples(
 ) -> list[Run]:
     """One run after another on one board. Each sample has an array for each of the accelerator's inputs.
 
-    `host` has a function for each of its host calls.
+    `host` has a function for each of its host calls. A stream design gets its samples back to back, and each run's
+    cycles count from the end of the one before it.
     """
     for inputs in samples:
         _check_lengths(accelerator, inputs)
     conditions, each = Conditions(latency, stall_percent, seed, max_cycles), accelerator.predicted_cycles
+    if accelerator.streams:
+        frames = [to_frame(accelerator, accelerator.inputs, inputs, PADDING) for inputs in samples]
+        answers, ends, _ = run_frames(accelerator, frames, simulator, conditions, waveform)
+        gaps = np.diff([0, *ends]).tolist()
+        return [Run(results_of(accelerator, frame), gap, ()) for frame, gap in zip(answers, gaps, strict=True)]
     runs: list[Run] = []
     with (
         simulated_board(accelerator, conditions, simulator, waveform) as board,
@@ -90,6 +98,9 @@ def testbench_files(
     For each host call, `host_values` has the operands to expect and then the result to give.
     """
     _check_lengths(accelerator, inputs)
+    bench = {"testbench.v": bench_text(accelerator, accelerator.address_space, checks=True).encode("ascii")}
+    if accelerator.streams:
+        return bench | {"testbench.script": checking_script(accelerator, inputs, expected).encode("ascii")}
     lines: list[str] = []
     script = Script(accelerator, Conditions(), lines.append)
     script.set_up(parameters)
@@ -103,8 +114,7 @@ def testbench_files(
     for placement, values in zip(accelerator.outputs, expected, strict=True):
         script.expect(placement, values)
     script.command("end")
-    bench = bench_text(accelerator, accelerator.address_space)
-    return {"testbench.v": bench.encode("ascii"), "testbench.script": "".join(lines).encode("ascii")}
+    return bench | {"testbench.script": "".join(lines).encode("ascii")}
 
 
 def _check_lengths(accelerator: Accelerator, inputs: Sequence[np.ndarray]) -> None:

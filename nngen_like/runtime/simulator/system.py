@@ -23,7 +23,7 @@ from .simulators import compiled
 from .step_clock import StepClock
 
 _LEAST_FOR_AN_ENGINE = 1 << 20
-_WAVEFORM = Kind("a VCD waveform", rb"\s*\$(date|version|timescale|comment)\b")
+WAVEFORM = Kind("a VCD waveform", rb"\s*\$(date|version|timescale|comment)\b")
 
 
 class SimulatedSystem(Script):
@@ -94,7 +94,7 @@ def simulated_board(
     if waveform is not None and (Path(waveform).is_dir() or not Path(waveform).parent.is_dir()):
         raise InputError(f"cannot write the waveform to {str(waveform)!r}; name a .vcd file in a folder that exists")
     if waveform is not None:
-        check_replaceable(Path(waveform), _WAVEFORM)  # now, and not after a long run
+        check_replaceable(Path(waveform), WAVEFORM)  # now, and not after a long run
     size = memory_bytes or accelerator.address_space
     if accelerator.program:  # so that an engine's models share few compiled simulators
         size = next_power_of_two(max(size, _LEAST_FOR_AN_ENGINE))
@@ -114,4 +114,4 @@ def simulated_board(
             process.kill()
             process.wait()
             if waveform is not None and Path(folder, "waveform.vcd").exists():
-                write_whole(Path(waveform), Path(folder, "waveform.vcd"), _WAVEFORM)
+                write_whole(Path(waveform), Path(folder, "waveform.vcd"), WAVEFORM)

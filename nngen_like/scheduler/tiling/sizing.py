@@ -25,6 +25,7 @@ from .rough_model import layer_cycles, layer_kinds
 from .vector_tiling import smallest_stage
 
 _RAM_DEPTH = 512  # a block RAM costs the same when it is less full
+_SMALL_RAM_DEPTH = 256  # an iCE40's, which only a stream design can be for
 _WIDEST_DEFAULT_VECTOR = 16
 _LARGEST_INPUT, _LARGEST_STAGE, _DEEPEST_WEIGHTS = 1 << 16, 1 << 14, 1 << 10
 _DEEPEST_HEADS = 1 << 12
@@ -225,13 +226,16 @@ def _size_dot_buffers(jobs: Sequence[Job], geometry: Geometry, config: Config) -
             max(2 * geometry.input_lanes, least_input),
             config.input_buffer is not None,
         ),
-        channel_capacity=channel_capacity(geometry.requantizers, geometry.array_outputs, max(blocks, default=0)),
+        channel_capacity=channel_capacity(
+            config, geometry.requantizers, geometry.array_outputs, max(blocks, default=0)
+        ),
     )
 
 
-def channel_capacity(requantizers: int, outputs: int, block: int = 0) -> int:
+def channel_capacity(config: Config, requantizers: int, outputs: int, block: int = 0) -> int:
     """Each requantizer has RAMs of its own. Many would use up the block RAMs, so they get shallow ones, in LUTs."""
-    deep, shallow = _RAM_DEPTH * requantizers, max(_LUT_RAM_DEPTH * requantizers, 2 * WIDEST_CHANNEL_TILE)
+    deep = (_SMALL_RAM_DEPTH if config.has_streams else _RAM_DEPTH) * requantizers
+    shallow = max(_LUT_RAM_DEPTH * requantizers, 2 * WIDEST_CHANNEL_TILE)
     return next_power_of_two(max(deep if requantizers <= _WIDEST_DEEP_CHANNELS else shallow, 2 * outputs, block))
 
 

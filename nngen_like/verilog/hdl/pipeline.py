@@ -69,7 +69,11 @@ def formula_inputs(
 def build_formulas(circuit: Circuit, formulas: Sequence[Expr], ports: Mapping[str, Bits]) -> tuple[list[Bits], int]:
     """The results, straight from registers, and their latency. The ports should come straight from registers too."""
     stages = assign_stages(formulas)
-    return _Builder(circuit, ports, None, stages).build(), stages.latency
+    return build_stages(circuit, stages, ports), stages.latency
+
+
+def build_stages(circuit: Circuit, stages: Stages, ports: Mapping[str, Bits]) -> list[Bits]:
+    return _Builder(circuit, ports, None, stages).build()
 
 
 class _Builder:

@@ -29,7 +29,7 @@ def program_rom(library: Library, sequencer: Sequencer, program: Program) -> Cir
     *codes, last = (f"{name} = {number}" for number, name in enumerate(names))
     lines = [
         f"localparam [{sequencer.opcode_bits - 1}:0] {', '.join(opcodes)};",
-        *_wrapped([f"localparam [{sequencer.field_bits - 1}:0]", *(f"{each}," for each in codes), f"{last};"], ""),
+        *wrapped([f"localparam [{sequencer.field_bits - 1}:0]", *(f"{each}," for each in codes), f"{last};"], ""),
         f"reg [{width - 1}:0] code [0:{len(code) - 1}];",
         f"reg [{width - 1}:0] from_rom;",
         f"always @(posedge clk) if ({unit}_fetch) from_rom <= code[{unit}_pc];",
@@ -58,13 +58,13 @@ def _listing(sequencer: Sequencer, program: Program) -> Iterator[str]:
             command.append(statement(address, word))
             if word.opcode is not Opcode.SET:
                 depth = max(depth - (word.opcode in (Opcode.END, Opcode.SKIP)), 1)
-                yield from _wrapped(command, "  " * depth)
+                yield from wrapped(command, "  " * depth)
                 depth, command = depth + (word.opcode in (Opcode.LOOP, Opcode.IF)), []
-        yield from _wrapped(command, "  " * depth) if command else ()
+        yield from wrapped(command, "  " * depth) if command else ()
         yield "end"
 
 
-def _wrapped(items: Sequence[str], indent: str) -> Iterator[str]:
+def wrapped(items: Sequence[str], indent: str) -> Iterator[str]:
     line = indent + items[0]
     for item in items[1:]:
         if len(line) + len(item) >= _LINE:

@@ -353,10 +353,13 @@ class _VectorUnit:
 
         under_way = self._latency + TO_QUEUE
         depth_bits = index_bits(under_way + QUEUE_SLACK)
-        entry = join([packed["word"], packed["last_part"]])
-        head = join(
-            [unit.output("result_word", len(packed["word"])), unit.output("result_last_part", len(packed["last_part"]))]
-        )
+        entry, head = packed["word"], unit.output("result_word", len(packed["word"]))
+        if len(entry) > self._engine.config.bus_bits:
+            last_part = unit.output("result_last_part", len(packed["last_part"]))
+            entry, head = join([entry, packed["last_part"]]), join([head, last_part])
+        else:
+            packed["last_part"].discard()
+            unit.output("result_last_part", 1, number(0, 1))
         valid, taken = unit.output("result_valid"), unit.input("result_taken").v
         if "scratchpad_write" in self._engine.sequencers:
             unit.comment("Each word says which of the two write units takes it.")

@@ -1,0 +1,6 @@
+"""What a host and blocks/serial_bridge.v agree on. docs/streams.md describes it."""
+
+BAUD = 1_000_000
+HELLO, SAMPLE = b"H", b"S"
+CHECKSUM_SEED = 0xFFFF
+PATIENCE_SECONDS = 0.2  # at least; after up to twice as long with no byte, the bridge gives up a sample
