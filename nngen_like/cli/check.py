@@ -16,7 +16,14 @@ from nngen_like.runtime import Preparation
 
 from .decoder import add_decoder_arguments, is_decoder, read_decoder
 from .design import plan_on
-from .options import add_image_arguments, add_model_arguments, import_for, preparation_from, read_model
+from .options import (
+    add_image_arguments,
+    add_interface_argument,
+    add_model_arguments,
+    import_for,
+    preparation_from,
+    read_model,
+)
 from .precision import add_precision_arguments, integer_graph
 from .summary import describe_assignments, describe_inputs
 
@@ -24,6 +31,7 @@ from .summary import describe_assignments, describe_inputs
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument("--engine", type=Path, metavar="DIR", help="also say whether this engine runs it")
+    add_interface_argument(parser)
     add_decoder_arguments(parser)
     add_precision_arguments(parser)
     add_image_arguments(parser, "With --engine, give them if you will give them to 'build'.")
@@ -31,6 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     engine = load_engine(arguments.engine) if arguments.engine else None
+    if engine and arguments.interface:
+        raise InputError("--engine fixes the whole design; leave out --interface")
     if not engine and (
         arguments.calibrate
         or arguments.activation_type

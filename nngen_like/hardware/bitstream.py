@@ -13,7 +13,7 @@ from typing import NamedTuple
 from nngen_like.core.errors import InputError, SimulationError
 
 from .boards import Board
-from .synthesis.targets import TARGETS, map_to_cells
+from .synthesis.targets import ECP5_PLACER, TARGETS, map_to_cells
 from .synthesis.tools import find_tool, run_tool
 
 
@@ -65,7 +65,7 @@ def make_bitstream(verilog: str, top: str, board: Board, pins: Mapping[str, str]
     options = [f"--{wiring.device}", "--package", wiring.package, "--seed", "1", "--freq", str(mhz)]
     if board.family == "ecp5":
         constraints += f'FREQUENCY PORT "oscillator" {wiring.oscillator_mhz:g} MHZ;\n'
-        options += "--speed", str(board.speed_grade)
+        options += "--speed", str(board.speed_grade), *ECP5_PLACER
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         _, used = map_to_cells(verilog, top, TARGETS[board.family], folder, keep=True)

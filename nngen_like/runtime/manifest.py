@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -110,8 +111,8 @@ def is_bundle(folder: Path) -> bool:
     return isinstance(manifest, dict) and {"format", "top", "verilog", "parameters"} <= manifest.keys()
 
 
-def open_bundle(folder: Path) -> Bundle:
-    if not is_bundle(folder):
+def open_bundle(folder: str | PathLike[str]) -> Bundle:
+    if not is_bundle(folder := Path(folder)):
         raise InputError(f"{folder} is not a bundle, or its {MANIFEST} is damaged; make one with 'nngen-like build'")
     manifest = json.loads((folder / MANIFEST).read_bytes())
     if manifest["format"] not in (1, FORMAT):

@@ -34,7 +34,7 @@ from .sizes import standard_sizes
 from .standard import standard_engine
 
 NO_PROGRAM = Program({}, (), 0, ())
-_NOT_ON_AN_ENGINE = "engine", "intrinsic", "schedule", "use_map_reg", "use_map_ram"
+_NOT_ON_AN_ENGINE = "engine", "intrinsic", "schedule", "use_map_reg", "use_map_ram", "unroll", "stream_batch"
 _HEADROOM_KEPT = 1 / 8  # by the standard engine, which has only a few sizes to choose from
 _MOST_SEARCHES, _FEWEST_MULTIPLIERS = 4, 16
 
@@ -61,6 +61,10 @@ def make_engine(
         raise InputError("models must be a list with the outputs of each model; for one model, give [outputs]")
     if refused := [key for key in _NOT_ON_AN_ENGINE if given.get(key)]:
         raise InputError(f"an engine cannot be made with config[{refused[0]!r}]; leave the key out")
+    if given.get("interface") == "stream":
+        raise InputError(
+            "an engine loads its programs from memory, and a stream design has none; leave 'interface' out"
+        )
     if given.get("packed_filters") is False:
         raise InputError("an engine reads only packed depthwise filters; leave config['packed_filters'] out")
     check_identifier("the engine's name", name)

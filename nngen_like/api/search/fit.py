@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nngen_like.api.plan.plans import Plan
@@ -10,8 +10,13 @@ from nngen_like.core.errors import InputError
 from nngen_like.hardware.area.cells import BLOCK_RAMS
 from nngen_like.hardware.area.families import FAMILIES
 from nngen_like.hardware.boards import Board, board_names, load_board
+from nngen_like.operators.graph import walk
+from nngen_like.operators.storage import Storage, placeholder
+from nngen_like.operators.tensor import Tensor
 
 from .engine_search import SEARCHED
+
+_WITH_PARITY = 9 / 8
 
 
 def has_wide_dsps(family: str) -> bool:
@@ -46,6 +51,20 @@ def shortfall(plan: Plan, board: Board) -> str:
     )
 
 
+def check_room_for_weights(outputs: Sequence[Tensor], board: Board) -> None:
+    """Before a search for a stream design, which would take long to find that none fits."""
+    stored = (each for each in walk(outputs) if isinstance(each, Storage) and not isinstance(each, placeholder))
+    if (size := sum(each.length * each.dtype.stored_width for each in stored) // 8) > _WITH_PARITY * _ram_bytes(board):
+        raise InputError(
+            f"no stream design fits {board.name}: the weights take {size:,} bytes, and the block RAM has "
+            f"{_ram_bytes(board):,}. Use narrower types or a larger board" + ", or build for DRAM" * board.has_memory
+        )
+
+
+def _ram_bytes(board: Board) -> int:
+    return int(list(board.resources.values())[BLOCK_RAMS] * FAMILIES[board.family].block_ram_bytes)
+
+
 def does_not_fit(plan: Plan, board: Board, given: Mapping[str, Any]) -> str:
     remedies = []
     if fixed := [
@@ -74,8 +93,9 @@ def does_not_fit(plan: Plan, board: Board, given: Mapping[str, Any]) -> str:
         remedies.append(f"take a larger board ({', '.join(larger)})")
     held = ""
     if plan.config.get("interface") == "stream":
-        ram = list(board.resources.values())[BLOCK_RAMS] * FAMILIES[board.family].block_ram_bytes
-        held = f" Its weights and tensors take {plan.memory_bytes:,} bytes, and the block RAM has {ram:,.0f}."
+        held = (
+            f" Its weights and tensors take {plan.memory_bytes:,} bytes, and the block RAM has {_ram_bytes(board):,}."
+        )
         remedies += ["build for DRAM, without the stream interface"] * board.has_memory
     needs = shortfall(plan, board)
     return f"no design fits {board.name}: the closest needs {needs}.{held} You can {'; or '.join(remedies)}"

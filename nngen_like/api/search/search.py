@@ -24,7 +24,7 @@ from nngen_like.scheduler.tiling.sizing import passes_cost_little
 
 from .engine_search import EngineSearch, area_of, time_of
 from .estimates import LARGE_ARRAY, dot_layers
-from .fit import check_against, does_not_fit, has_wide_dsps
+from .fit import check_against, check_room_for_weights, does_not_fit, has_wide_dsps
 
 _BUSES, _WIDEST_ON_CHIP = (32, 64, 128, 256, 512), 128
 _SCRATCHPAD_SHARE = 0.5  # of the block RAM, on a board with no UltraRAM
@@ -58,6 +58,8 @@ class Search:
         self._memories: list[tuple[dict[str, Any], list[int]]] = []
         if board:
             check_against(board, given)
+            if has_streams:
+                check_room_for_weights(outputs, board)
             # A narrower bus has fewer vector lanes, which frees area.
             buses = [widest] if "maxi_datawidth" in given else [bus for bus in _BUSES if bus <= widest][::-1]
             plain = {"maxi_ports": 1, **given}

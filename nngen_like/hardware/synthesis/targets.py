@@ -14,6 +14,7 @@ from nngen_like.core.errors import InputError
 from .logic_delay import PathStep, critical_path
 from .tools import find_tool, run_tool
 
+ECP5_PLACER = "--placer", "static"  # the usual one packs a design with many DSPs too tightly to route
 _AIMED_MHZ = 100
 SPEED_GRADES = 6, 7, 8  # of the ECP5, the slowest first
 _NO_ULTRA_RAM = "setattr -unset ram_style a:ram_style=ultra"  # a design for an UltraScale+ may ask for it
@@ -138,8 +139,7 @@ def _route(router: str, folder: Path, speed_grade: int) -> float:
     _keep_only_clock_pins(folder / "netlist.json")
     device = "--85k", "--speed", str(speed_grade), "--package", "CABGA381"
     timing = "--freq", str(_AIMED_MHZ), "--timing-allow-fail", "--report", "timing.json"
-    placer = "--placer", "static", "--seed", "1"  # the usual one packs a design with many DSPs too tightly to route
-    run_tool(router, folder, "--quiet", "--json", "netlist.json", *placer, *device, *timing)
+    run_tool(router, folder, "--quiet", "--json", "netlist.json", "--seed", "1", *ECP5_PLACER, *device, *timing)
     clocks = json.loads((folder / "timing.json").read_text("utf-8"))["fmax"]
     if not clocks:
         raise InputError("the design has no path from one register to another, so it has no clock to report")

@@ -16,7 +16,7 @@ _PRODUCTS = {"MatMulInteger", "ConvInteger", "MatMulIntegerToFloat", "QAttention
 
 
 def _is_dynamic(f: Expansion, name: str) -> bool:
-    return f.context.makers.get(name) == "DynamicQuantizeLinear" and f.context.readers.get(name, set()) <= _PRODUCTS
+    return f.context.is_made_by(name, "DynamicQuantizeLinear") and f.context.readers.get(name, set()) <= _PRODUCTS
 
 
 def _pass_on(f: Expansion) -> Results | None:

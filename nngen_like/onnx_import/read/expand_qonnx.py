@@ -104,6 +104,8 @@ def _of_activation(f: Expansion, x: str, how: _Rounding) -> str:
         raise f.refusal("an activation of over 16 bits", _WAY_OUT)
     # Unlike QuantizeLinear, it adds its zero point before it rounds, which decides the ties.
     if offset := how.zero_point.flat[0] + (_NUDGES | _NUDGES_BY_SIGN)[how.mode]:
+        if f.context.is_made_by(x, "Relu") and how.zero_point.flat[0] == how.low:  # which the clip does too
+            x = f.context.makers[x].input[0]
         x = f.of("Add", x, np.float32(offset * scale))
     if np.dtype(kind).itemsize > 1:  # ONNX Runtime clips no such integers
         whole = f.of("QuantizeLinear", f.of("Clip", x, how.low * scale, how.high * scale), scale, kind(0))

@@ -40,7 +40,7 @@ class Context:
     def __init__(self, model: onnx.ModelProto) -> None:
         nodes = nodes_in(model.graph)
         self.opset = next(each.version for each in model.opset_import if not each.domain)
-        self.makers = {name: node.op_type for node in nodes for name in node.output}
+        self.makers = {name: node for node in nodes for name in node.output}
         self.readers: dict[str, set[str]] = {x.name: {""} for graph in graphs_in(model.graph) for x in graph.output}
         """Their operators, and "" for an output of a graph."""
         for node in nodes:
@@ -57,6 +57,9 @@ class Context:
                 self._tensors[node.output[0]] = self._tensors[node.input[0]]
             elif not self.varying.isdisjoint(node.input) or any(each.HasField("g") for each in node.attribute):
                 self.varying.update(node.output)
+
+    def is_made_by(self, name: str, op_type: str) -> bool:
+        return name in self.makers and self.makers[name].op_type == op_type
 
     def constant(self, name: str) -> np.ndarray | None:
         """If the file holds it as it is."""
