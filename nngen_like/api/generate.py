@@ -83,11 +83,12 @@ class Generated:
     @cached_property
     def accelerator(self) -> Accelerator:
         design, layout, jobs = self.schedule.design, self.schedule.memory_map, self.schedule.jobs
+        config = design.engine.config
         verilog, streams = self._engine.verilog if self._engine else verilog_text(self.module), design.engine.streams
         return Accelerator(
             top=self._engine.name if self._engine else self.name,
             verilog=verilog,
-            ports=design.engine.config.ports,
+            ports=config.ports,
             inputs=tuple(layout.placements[tensor] for tensor in layout.inputs),
             outputs=tuple(layout.placements[tensor] for tensor in self.outputs),
             parameters_address=layout.parameters_address,
@@ -100,6 +101,10 @@ class Generated:
             predicted_cycles=self.schedule.cycles,
             design_hash=zlib.crc32(verilog.encode()) if streams else design.hash,  # the former holds its weights
             streams=streams,
+            bases=tuple(each.address for each in layout.regions[1:][: len({*self.outputs}) + len(layout.inputs)])
+            if layout.has_bases and not (config.use_map_ram or streams)
+            else (),
+            step_cycles=tuple(job.cycles for job in jobs) if config.measurable_main_fsm else (),
             host_calls=tuple(
                 HostCall(op.opcode, tuple(layout.placements[arg] for arg in op.args), layout.placements[op])
                 for op in externs(self.outputs)

@@ -1,6 +1,6 @@
 """From users' arrays to samples, to tokens end to end, to bytes in memory, and back.
 
-The Python driver embeds this file, so it may use only Python 3.10, NumPy and the two errors that it defines too.
+The Python driver embeds this file, so it may use only Python 3.8, NumPy and the two errors that it defines too.
 """
 
 from __future__ import annotations
@@ -145,7 +145,7 @@ class Sequences:
         by_token = [port for port in ports if port.shape[1:2] == (packing.longest,)]
         if not by_token:
             raise InputError(f"give the inputs {[port.name for port in inputs]}, keyed by name")
-        self._as_lists = any(isinstance(given[port.name], list | tuple) for port in by_token)
+        self._as_lists = any(isinstance(given[port.name], (list, tuple)) for port in by_token)
         rows = {port.name: _sequences_of(given[port.name], port) for port in by_token}
         self._lengths = [len(row) for row in rows[by_token[0].name]]
         if any([len(row) for row in each] != self._lengths for each in rows.values()):
@@ -171,13 +171,13 @@ class Sequences:
                 answers[name] = list(value) if self._as_lists else value
                 continue
             value = grown(value, 1, max(self._lengths))
-            rows = [row[:length] for row, length in zip(value, self._lengths, strict=True)]
+            rows = [row[:length] for row, length in zip(value, self._lengths)]
             answers[name] = rows if self._as_lists else np.stack(rows)
         return answers
 
 
 def _sequences_of(given: Any, port: Described) -> list[np.ndarray]:
-    if not isinstance(given, list | tuple):
+    if not isinstance(given, (list, tuple)):
         given = np.atleast_1d(given)
         given = np.concatenate(given) if given.ndim > len(port.shape) and len(given) else given  # stacked batches
     rows, token = [np.asarray(row) for row in given], port.shape[2:]
@@ -204,7 +204,7 @@ def _check_lengths(masks: list[np.ndarray], packing: Packing) -> None:
 
 def _padded(rows: list[np.ndarray], count: int, width: int, fill: int) -> np.ndarray:
     array = np.full((count, width, *rows[0].shape[1:]), fill, np.result_type(np.int16, *{row.dtype for row in rows}))
-    for place, row in zip(array, rows, strict=False):
+    for place, row in zip(array, rows):
         place[: len(row)] = row[:width]
     return array
 

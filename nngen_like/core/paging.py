@@ -1,13 +1,13 @@
 """The host's side of a decoder: which page of the cache holds which tokens, and which token comes next.
 
-The Python driver embeds this file, so it may use only Python 3.10, NumPy and the two errors that it defines too.
+The Python driver embeds this file, so it may use only Python 3.8, NumPy and the two errors that it defines too.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -60,8 +60,9 @@ class CacheLayout(NamedTuple):
             )
 
 
-Run = Callable[[dict[str, np.ndarray], list[int]], np.ndarray]
-"""Runs the hardware once on its inputs, and gives these rows of the logits."""
+class Run(Protocol):
+    def __call__(self, inputs: dict[str, np.ndarray], rows: list[int], /) -> np.ndarray:
+        """Runs the hardware once on its inputs, and gives these rows of the logits."""
 
 
 class PagedCache:
@@ -81,12 +82,12 @@ class PagedCache:
         """Adds tokens to some sequences. Gives the logits after each one's last, or after `every` one."""
         self._layout.check_room([known + len(tokens.get(n, ())) for n, known in enumerate(self._known)])
         queue = [(sequence, token) for sequence in sorted(tokens) for token in tokens[sequence]]
-        ends = [every or now[0] != later[0] for now, later in zip(queue, [*queue[1:], (-1, 0)], strict=True)]
+        ends = [every or now[0] != later[0] for now, later in zip(queue, [*queue[1:], (-1, 0)])]
         rows: dict[int, list[np.ndarray]] = {sequence: [] for sequence in tokens}
         for first in range(0, len(queue), self._layout.chunk):
             chunk = queue[first : first + self._layout.chunk]
             wanted = [row for row in range(len(chunk)) if ends[first + row]]
-            for row, logits in zip(wanted, self._run(self._inputs(chunk, bool(wanted)), wanted), strict=True):
+            for row, logits in zip(wanted, self._run(self._inputs(chunk, bool(wanted)), wanted)):
                 rows[chunk[row][0]].append(logits)
         return {sequence: np.stack(each) for sequence, each in rows.items()}
 
@@ -102,14 +103,14 @@ class PagedCache:
             inputs["lengths"][sequence] += 1
             self._known[sequence] += 1
         inputs["known"][:] = [*self._known, wants_logits]
-        for table, pages in zip(inputs["page_table"].reshape(layout.sequences, -1), self._pages, strict=True):
+        for table, pages in zip(inputs["page_table"].reshape(layout.sequences, -1), self._pages):
             table[: len(pages)] = pages
         return inputs
 
 
 def logits_of(layout: CacheLayout, run: Run, input_ids: Any) -> Any:
     """For every position of each sequence: as one array, or as a list where the sequences differ in length."""
-    is_list = isinstance(input_ids, list | tuple) and len(input_ids) and np.ndim(input_ids[0])
+    is_list = isinstance(input_ids, (list, tuple)) and len(input_ids) and np.ndim(input_ids[0])
     sequences = [layout.checked_tokens(each) for each in (input_ids if is_list else np.atleast_2d(input_ids))]
     if not sequences:
         raise InputError("the input 'input_ids' is empty; give at least one sequence")
@@ -133,7 +134,7 @@ def continuations(
         raise InputError(
             f"the design takes 1 to {layout.sequences} prompts at once, not {len(pending)}; see --sequences"
         )
-    if not (isinstance(count, int | np.integer) and count >= 0 and 0 <= temperature < math.inf):
+    if not (isinstance(count, (int, np.integer)) and count >= 0 and 0 <= temperature < math.inf):
         raise InputError(f"the count and the temperature must be 0 or more, unlike {count!r} and {temperature!r}")
     layout.check_room([len(each) + (0 if len(stop) else count - 1) for each in pending.values()])
     cache, generator = PagedCache(layout, run), np.random.default_rng(seed)

@@ -141,6 +141,8 @@ class Accelerator:
     dram: Dram = Dram()
     program: LoadedProgram | None = None
     streams: Streams | None = None
+    bases: tuple[int, ...] = ()  # what the registers of the outputs' and the inputs' bases reset to, if it has any
+    step_cycles: tuple[int, ...] = ()  # predicted; empty if it has no counter to measure them with
 
     @property
     def scratch_bytes(self) -> int:

@@ -38,7 +38,8 @@ class Register(_Described):
     ERROR = (
         16,
         "r",
-        "0, or the first error: 1 a bad length; 2 SLVERR, 3 DECERR, plus 4 for a write; 8 to 10 a bad program.",
+        "0, or the first error: 1 a bad length or index; 2 SLVERR, 3 DECERR, plus 4 for a write; "
+        "8 to 10 a bad program.",
     )
     ERROR_ADDRESS = 17, "r", "Its bus address: that of the word for a read, and of the burst for a write."
     CYCLES = 18, "r", "Cycles of the latest run. This and the next three are zeroed at start, and wrap."

@@ -1,6 +1,6 @@
 """Tells data that does not fit an input's range from a few outliers, which just saturate.
 
-The Python driver embeds this file, so it may use only Python 3.10 and NumPy. driver.c has the same rule.
+The Python driver embeds this file, so it may use only Python 3.8 and NumPy. driver.c has the same rule.
 """
 
 from __future__ import annotations

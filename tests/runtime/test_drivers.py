@@ -157,7 +157,7 @@ def test_every_width_is_packed_as_in_the_runtime(build, dtype, tmp_path):
         (tmp_path / name).write_bytes(data)
     built = SimpleNamespace(folder=tmp_path, bundle=bundle, library=compile_c(tmp_path / "c.so", *tmp_path.glob("*.c")))
     with rigged(old, "icarus") as rig:
-        rig.write = lambda offset, value: None
+        rig.write = lambda offset, value, write=rig.write: offset == 4 * Register.START or write(offset, value)
         for user in PythonUser, CUser:
             results = user(built, rig, rig.allocate(), parameter_file(bundle)).run(samples, allow_out_of_range=True)
             np.testing.assert_equal([rig.board.read_tensor(each) for each in inputs], bundle.encode(samples))
@@ -333,7 +333,7 @@ def test_two_designs_link_into_one_program(build, built, tmp_path):
     subprocess.run(["gcc", *C_FLAGS, "-o", "main", "main.c", *files], cwd=tmp_path, check=True)
     names = subprocess.run([tmp_path / "main"], capture_output=True, check=True).stdout.decode().split("|")
     assert names[0] == "logits" and AWKWARD in names
-    assert 'must then compute tail.onnx: "Softmax' in (folders[0] / "digits_accel_driver.h").read_text()
+    assert 'run_tail computes tail.onnx: "Softmax' in (folders[0] / "digits_accel_driver.h").read_text()
 
 
 def test_the_example_in_the_docs_compiles(build, tmp_path):

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from nngen_like.core.bits import round_up
 from nngen_like.runtime.simulator.script import Conditions
 from nngen_like.runtime.simulator.system import simulated_board
 
@@ -18,10 +19,10 @@ TABLE_ROOM = 1 << 17
 class Rig:
     """It has the methods of PYNQ's MMIO and Interrupt. Its time is the simulator's, so no test depends on load."""
 
-    def __init__(self, board):
-        self.board, self.size = board, board.accelerator.address_space
+    def __init__(self, board, size=None):
+        self.board, self.size = board, size or board.accelerator.address_space
         self.skipped = None  # "flush" or "invalidate"
-        self.reads = self.interrupts = 0
+        self.reads = self.interrupts = self.synced = 0
         self.base = BASE
 
     def read(self, offset):
@@ -57,29 +58,45 @@ class Rig:
         self.board.store(offset, noise[0, : self.size])
         buffer = noise[1].copy().view(CachedBuffer)
         buffer.rig, buffer.device_address, buffer.offset = self, address + offset, offset
+        buffer.whole = np.asarray(buffer)
         return buffer
 
 
 class CachedBuffer(np.ndarray):
     """The worst of caches: it holds every line, and neither writes one back nor drops one unless it is told to."""
 
+    whole = None
+
+    def __array_finalize__(self, source):
+        """As PYNQ's, a slice knows where it lies."""
+        if getattr(source, "whole", None) is not None:
+            self.rig, self.whole, self.offset = source.rig, source.whole, source.offset
+            self.device_address = source.device_address + self.ctypes.data - source.ctypes.data
+
     def _lines(self, start, size):
-        stop = len(self) if size is None else -(-(start + size) // LINE) * LINE
-        return start // LINE * LINE, min(stop, self.rig.size)
+        start += self.ctypes.data - self.whole.ctypes.data
+        start, stop = start // LINE * LINE, -(-(start + (size or len(self))) // LINE) * LINE
+        self.rig.synced += stop - start
+        return start, min(stop, self.rig.size)
 
     def flush(self, start=0, size=None):
         start, stop = self._lines(start, size)
         if self.rig.skipped != "flush":
-            self.rig.board.store(self.offset + start, np.asarray(self)[start:stop])
+            self.rig.board.store(self.offset + start, self.whole[start:stop])
 
     def invalidate(self, start=0, size=None):
         start, stop = self._lines(start, size)
         if self.rig.skipped != "invalidate":
-            self[start:stop] = self.rig.board.read_memory(self.offset + start, stop - start)
+            self.whole[start:stop] = self.rig.board.read_memory(self.offset + start, stop - start)
 
 
 @contextmanager
 def rigged(bundle, simulator="verilator"):
-    with simulated_board(bundle.accelerator, Conditions(stall_percent=10), simulator) as board:
+    built = bundle.accelerator
+    spare = round_up(max(built.address_space, built.parameters_address + len(bundle.parameters)), LINE)
+    size = spare + round_up(built.parameters_address, LINE)
+    with simulated_board(bundle.accelerator, Conditions(stall_percent=10), simulator, memory_bytes=size) as board:
         board.set_up(bundle.parameters)
-        yield Rig(board)
+        for output in built.outputs:  # the frames' second place
+            board.on_memory("allow", spare + output.address, output.size)
+        yield Rig(board, size)

@@ -2,6 +2,7 @@
 
 import ctypes as c
 import importlib.util
+import re
 import subprocess
 
 import numpy as np
@@ -43,6 +44,12 @@ class PythonUser:
         self.driver.timeout = timeout
         return self._call(self.driver.run, samples, **options)
 
+    def video(self, frames):
+        return self._call(list, self.driver.video(frames))
+
+    def layers(self, sample):
+        return [tuple(each) for each in self.driver.cycles_by_layer(sample)]
+
     def load(self, parameters):
         self._call(self.driver.load_parameters, parameters)
 
@@ -73,6 +80,10 @@ class Misfit(c.Structure):
     _fields_ = (("name", c.c_char_p), ("channel", c.c_int), ("ends", c.c_double * 4))
 
 
+class Layer(c.Structure):
+    _fields_ = (("name", c.c_char_p), ("measured", WORD), ("predicted", WORD))
+
+
 class Device(c.Structure):
     _fields_ = (("faults", WORD * 2), ("counters", WORD * 4), ("allow_out_of_range", c.c_int), ("misfit", Misfit))
 
@@ -83,6 +94,7 @@ class CUser:
     def __init__(self, built, rig, buffer, parameters, interrupt=False):
         self.library, self.bundle, self.buffer = built.library, built.bundle, buffer
         self.top = next(built.folder.glob("*_driver.c")).name.removesuffix("_driver.c")
+        self.header = (built.folder / f"{self.top}_driver.h").read_text()
         self.device = np.zeros(256, np.uint32)
         self.public = Device.from_buffer(self.device)
         functions = {
@@ -132,6 +144,39 @@ class CUser:
                 values[each.port.name] = self.get("get_output", each.port.name.encode(), each.port)
             runs += ends.after(values)
         return ends.join(runs)
+
+    def video(self, frames):
+        """Of a model with one input, and a tail that the driver computes."""
+        name, results = self.bundle.inputs[0].port.name.encode(), []
+        for number, frame in enumerate(frames):
+            if frame.dtype == np.uint8:
+                self.call("set_pixels", name, frame.ctypes, c.c_size_t(frame.size))
+            else:
+                self.put("set_input", frame, name)
+            if number:
+                self.call("wait", 1000)
+            self.call("start")
+            results += [self.tail()] if number else []
+        self.call("wait", 1000)
+        return [*results, self.tail()]
+
+    def tail(self):
+        floats, count, results = np.full(self.number("TAIL_FLOATS"), np.nan, np.float32), c.c_size_t(), {}
+        self.call("run_tail", floats.ctypes)
+        find = getattr(self.library, f"{self.top}_result")
+        find.restype = POINTER
+        for name in self.bundle.ends.results:
+            start = find(floats.ctypes, name.encode(), c.byref(count))
+            results[name] = floats[(start - floats.ctypes.data) // 4 :][: count.value]
+        return results
+
+    def layers(self, sample):
+        self.put("set_input", sample, self.bundle.inputs[0].port.name.encode())
+        self.call("cycles_by_layer", layers := (Layer * self.number("LAYERS"))(), 1000)
+        return [(each.name.decode(), each.measured, each.predicted) for each in layers]
+
+    def number(self, name):
+        return int(re.search(rf"#define {self.top.upper()}_{name} (\d+)", self.header)[1])
 
     def load(self, parameters):
         self.call("load_parameters", parameters, c.c_size_t(len(parameters)))

@@ -55,6 +55,13 @@ struct state {
     uint32_t address, count;
 };
 
+typedef accel_layer layer;
+
+/* A register that moves an input or an output. */
+struct base {
+    uint32_t offset, address;
+};
+
 /* The build puts the design here. */
 
 enum { FOOTER_BYTES = 24, COUNTS_BYTES = 16, GRID_BYTES = 16, LIMITS_BYTES = 32, ENOUGH_VALUES = 8, RESET_MS = 1000 };
@@ -62,11 +69,25 @@ enum { FOOTER_BYTES = 24, COUNTS_BYTES = 16, GRID_BYTES = 16, LIMITS_BYTES = 32,
 /* The parameter file holds IEEE doubles, which some small processors lack. */
 typedef char double_has_64_bits[sizeof(double) == 8 ? 1 : -1];
 
+/* Orders accesses to memory against those to the core. On Arm, the usual barriers do so only among processors. */
+static void barrier(void) {
+#if defined(__GNUC__) && (defined(__aarch64__) || (defined(__arm__) && __ARM_ARCH >= 7))
+    __asm__ volatile("dsb sy" ::: "memory");
+#elif defined(__GNUC__) && defined(__riscv)
+    __asm__ volatile("fence iorw, iorw" ::: "memory");
+#elif defined(__GNUC__) && !defined(__arm__)
+    __sync_synchronize();
+#endif
+}
+
 static uint32_t get(const accel_device *device, uint32_t offset) {
-    return device->hooks.read_register(device->hooks.context, offset);
+    const uint32_t value = device->hooks.read_register(device->hooks.context, offset);
+    barrier(); /* results are read only after the register has said that they are there */
+    return value;
 }
 
 static void put(const accel_device *device, uint32_t offset, uint32_t value) {
+    barrier();
     device->hooks.write_register(device->hooks.context, offset, value);
 }
 
@@ -83,8 +104,13 @@ static uint64_t little_endian(const volatile uint8_t *data, unsigned bytes) {
 }
 
 /* Uncached memory can fault on the unaligned accesses that memcpy and memset may make. */
-static void copy(volatile uint8_t *target, const volatile uint8_t *source, size_t bytes) {
-    while (bytes--) *target++ = *source++;
+static void copy(volatile uint8_t *target, const uint8_t *source, size_t bytes) {
+    for (uint32_t word; bytes >= 4 && !(((uintptr_t)target | (uintptr_t)source) % 4); bytes -= 4) {
+        memcpy(&word, source, 4);
+        *(volatile uint32_t *)(volatile void *)target = word;
+        target += 4, source += 4;
+    }
+    while (bytes--) *target++ = *(const volatile uint8_t *)source++;
 }
 
 static double double_at(const uint8_t *data) {
@@ -150,8 +176,15 @@ static int64_t quantize(const struct tensor *tensor, double steps, int64_t zero_
     return whole + (steps < 0 ? -rounds_away : rounds_away) + zero_point;
 }
 
-static struct span whole(unsigned number) {
-    return (struct span){0, tensors[number].count, tensors[number].address, tensors[number].bytes};
+/* The inputs and the outputs have two places, so that one frame's are used while another's run. */
+static uint32_t address_of(const accel_device *device, const struct tensor *tensor) {
+    const int is_output = tensor >= tensors + ACCEL_INPUTS && tensor < tensors + ACCEL_INPUTS + ACCEL_OUTPUTS;
+    const uint32_t offset = device->serving >= 0 ? device->run_at : is_output ? device->outputs_at : device->inputs_at;
+    return tensor->address + (tensor->address < ACCEL_FRAME_BYTES ? offset : 0);
+}
+
+static struct span whole(const accel_device *device, unsigned number) {
+    return (struct span){0, tensors[number].count, address_of(device, &tensors[number]), tensors[number].bytes};
 }
 
 #ifdef ACCEL_SEQUENCES
@@ -164,7 +197,7 @@ static struct span sequences(const accel_device *device, unsigned number, unsign
 }
 #define IN_USE(device, number) sequences(device, number, 0, ACCEL_SEQUENCES)
 #else
-#define IN_USE(device, number) whole(number)
+#define IN_USE(device, number) whole(device, number)
 #endif
 
 /* Its number among the `count` tensors from `first`, or ACCEL_TENSORS. */
@@ -178,7 +211,7 @@ static accel_status store(accel_device *device, unsigned number, struct span spa
     const struct tensor *tensor = &tensors[number];
     const uint8_t *table = device->memory + tensor->table;
     const uint32_t channels = counts_at(table).grids;
-    uint8_t *data = device->memory + tensor->address, *start = device->memory + span.address;
+    uint8_t *data = device->memory + address_of(device, tensor), *start = device->memory + span.address;
     if (count != span.count) return ACCEL_WRONG_COUNT;
     for (uint32_t n = 0; n < count; n++)
         if (values[n] != values[n]) return ACCEL_NOT_A_NUMBER;
@@ -204,9 +237,13 @@ static void invalidate(const accel_device *device, struct span span) {
 
 static int64_t integer_at(const accel_device *device, const struct tensor *tensor, uint32_t stored) {
     const uint64_t bit = first_bit(tensor, stored), mask = UINT64_MAX >> (64 - tensor->bits);
-    const uint8_t *data = device->memory + tensor->address + bit / 8;
+    const uint8_t *data = device->memory + address_of(device, tensor) + bit / 8;
     const uint64_t code = little_endian(data, (tensor->stored_bits + 7) / 8) >> bit % 8 & mask;
     return tensor->is_signed && code > mask / 2 ? -(int64_t)(mask - code) - 1 : (int64_t)code;
+}
+
+static int overwrites_outputs(const accel_device *device) {
+    return device->is_running && device->serving < 0 && device->run_at == device->outputs_at;
 }
 
 static accel_status fetch(accel_device *device, unsigned number, struct span span, float *values, size_t count) {
@@ -214,6 +251,7 @@ static accel_status fetch(accel_device *device, unsigned number, struct span spa
     const uint8_t *table = device->memory + tensor->table;
     const uint32_t channels = counts_at(table).grids;
     if (count != span.count) return ACCEL_WRONG_COUNT;
+    if (overwrites_outputs(device)) return ACCEL_OUT_OF_TURN;
     invalidate(device, span);
     for (uint32_t channel = 0; channel < channels; channel++) {
         const struct grid grid = grid_at(table, channel);
@@ -290,18 +328,17 @@ static accel_status store_input(accel_device *device, unsigned number, struct sp
     return status;
 }
 
-/* Walks the tables of a parameter file, and copies them to `memory` unless that is NULL. */
-static accel_status read_tables(const uint8_t *data, size_t bytes, uint64_t format, uint8_t *memory) {
+/* Walks the tables of a parameter file, and copies them to `memory` unless that is NULL. Gives their end, or NULL. */
+static const uint8_t *read_tables(const uint8_t *data, size_t bytes, uint64_t format, uint8_t *memory) {
     /* In format 1 a table was one grid, so it lacks these counts. */
     static const uint8_t one_grid[COUNTS_BYTES] = {1};
     const size_t counts_bytes = format == 1 ? 0 : COUNTS_BYTES;
     for (const struct tensor *tensor = tensors; tensor < tensors + ACCEL_TENSORS; tensor++) {
-        if (bytes < counts_bytes) return ACCEL_DAMAGED_PARAMETERS;
+        if (bytes < counts_bytes) return NULL;
         const uint8_t *head = counts_bytes ? data : one_grid;
         const struct counts counts = counts_at(head);
         const uint64_t rest = (uint64_t)counts.grids * GRID_BYTES + (uint64_t)counts.limits * LIMITS_BYTES;
-        if (!counts.grids || counts_bytes + rest > bytes || COUNTS_BYTES + rest > tensor->table_bytes)
-            return ACCEL_DAMAGED_PARAMETERS;
+        if (!counts.grids || counts_bytes + rest > bytes || COUNTS_BYTES + rest > tensor->table_bytes) return NULL;
         if (memory) {
             copy(memory + tensor->table, head, COUNTS_BYTES);
             copy(memory + tensor->table + COUNTS_BYTES, data + counts_bytes, (size_t)rest);
@@ -309,13 +346,26 @@ static accel_status read_tables(const uint8_t *data, size_t bytes, uint64_t form
         data += counts_bytes + (size_t)rest;
         bytes -= counts_bytes + (size_t)rest;
     }
-    return ACCEL_OK;
+    return data;
 }
 
+#ifdef ACCEL_TAIL_FLOATS
+/* The tail's constants are built into this file, and retraining may have changed them. */
+static int has_this_tail(const uint8_t *graphs, const uint8_t *end) {
+    for (unsigned n = 0; end - graphs >= 4 && little_endian(graphs, 4) <= (uint64_t)(end - graphs - 4); n++) {
+        const size_t bytes = (size_t)little_endian(graphs, 4);
+        if (n == ACCEL_TAIL_GRAPH) return checksum(graphs + 4, bytes) == ACCEL_TAIL_HASH;
+        graphs += 4 + bytes;
+    }
+    return 0;
+}
+#endif
+
 static void store_weights(accel_device *device, const uint8_t *weights) {
+    if (device->is_running) accel_reset(device);
     copy(device->memory + ACCEL_WEIGHTS_ADDRESS, weights, ACCEL_WEIGHT_BYTES);
     memset(device->is_set, 0, sizeof device->is_set);
-    device->known = 0;
+    device->known = device->inputs_at = device->outputs_at = 0;
     /* All of it: a dirty line left by the memory's last user could later overwrite a result. */
     flush(device, 0, ACCEL_MEMORY_BYTES);
 }
@@ -387,7 +437,11 @@ accel_status accel_load_parameters(accel_device *device, const void *parameters,
         return ACCEL_WRONG_PARAMETERS;
     if (parameter_bytes < ACCEL_WEIGHT_BYTES + FOOTER_BYTES) return ACCEL_DAMAGED_PARAMETERS;
     const uint8_t *tables = file + ACCEL_WEIGHT_BYTES;
-    if (read_tables(tables, (size_t)(footer - tables), format, NULL) != ACCEL_OK) return ACCEL_DAMAGED_PARAMETERS;
+    const uint8_t *graphs = read_tables(tables, (size_t)(footer - tables), format, NULL);
+    if (!graphs) return ACCEL_DAMAGED_PARAMETERS;
+#ifdef ACCEL_TAIL_FLOATS
+    device->has_this_tail = has_this_tail(graphs, footer);
+#endif
     read_tables(tables, (size_t)(footer - tables), format, device->memory);
     store_weights(device, file);
     return ACCEL_OK;
@@ -444,7 +498,7 @@ accel_status accel_get_sequence(accel_device *device, const char *name, unsigned
 static void store_lengths(accel_device *device) {
     float lengths[ACCEL_SEQUENCES];
     for (unsigned n = 0; n < ACCEL_SEQUENCES; n++) lengths[n] = (float)(device->starts[n + 1] - device->starts[n]);
-    store(device, ACCEL_TENSORS - 1, whole(ACCEL_TENSORS - 1), lengths, ACCEL_SEQUENCES);
+    store(device, ACCEL_TENSORS - 1, whole(device, ACCEL_TENSORS - 1), lengths, ACCEL_SEQUENCES);
 }
 #endif
 
@@ -452,17 +506,30 @@ accel_status accel_get_operand(accel_device *device, unsigned number, float *val
     if (device->serving < 0) return ACCEL_NO_SUCH_TENSOR;
     const struct call *call = &calls[device->serving];
     if (number >= call->result - call->first_operand) return ACCEL_NO_SUCH_TENSOR;
-    return fetch(device, call->first_operand + number, whole(call->first_operand + number), values, count);
+    return fetch(device, call->first_operand + number, whole(device, call->first_operand + number), values, count);
 }
 
 accel_status accel_set_result(accel_device *device, const float *values, size_t count) {
     if (device->serving < 0) return ACCEL_NO_SUCH_TENSOR;
-    return store(device, calls[device->serving].result, whole(calls[device->serving].result), values, count);
+    const unsigned number = calls[device->serving].result;
+    return store(device, number, whole(device, number), values, count);
 }
 
-static accel_status run_hardware(accel_device *device, uint32_t timeout_ms) {
-    accel_status status = take_core(device);
+/* For a core with no bases, which uses only the first place. */
+static void move_tensors(accel_device *device, unsigned first, unsigned count, uint32_t from, uint32_t to) {
+    for (const struct tensor *tensor = tensors + first; tensor < tensors + first + count; tensor++) {
+        invalidate(device, (struct span){0, tensor->count, tensor->address + from, tensor->bytes});
+        copy(device->memory + tensor->address + to, device->memory + tensor->address + from, tensor->bytes);
+        flush(device, tensor->address + to, tensor->bytes);
+    }
+}
+
+static accel_status begin_run(accel_device *device) {
+    const accel_status status = device->is_running ? ACCEL_OUT_OF_TURN : take_core(device);
     if (status != ACCEL_OK) return status;
+    device->run_at = bases[0].offset ? device->inputs_at : 0;
+    if (device->run_at != device->inputs_at) move_tensors(device, 0, ACCEL_INPUTS, device->inputs_at, 0);
+    for (const struct base *base = bases; base->offset; base++) put(device, base->offset, base->address + device->run_at);
 #ifdef ACCEL_SEQUENCES
     store_lengths(device);
 #endif
@@ -474,7 +541,16 @@ static accel_status run_hardware(accel_device *device, uint32_t timeout_ms) {
 #endif
     put(device, REG_INTERRUPT_IER, device->hooks.wait_for_interrupt ? ACCEL_INTERRUPT_CAUSES : 0);
     put(device, REG_START, 1);
-    status = serve_until_idle(device, timeout_ms);
+    device->is_running = 1;
+    return ACCEL_OK;
+}
+
+static accel_status end_run(accel_device *device, uint32_t timeout_ms) {
+    const int is_ours = device->is_running && get(device, REG_GLOBAL_OFFSET) == device->bus_address;
+    device->is_running = 0;
+    if (!is_ours) return ACCEL_OUT_OF_TURN;
+    device->outputs_at = device->run_at;
+    accel_status status = serve_until_idle(device, timeout_ms);
     put(device, REG_INTERRUPT_IER, 0);
     if (status != ACCEL_OK && accel_reset(device) != ACCEL_OK) status = ACCEL_STUCK;
     device->counters.cycles = get(device, REG_CYCLES);
@@ -488,6 +564,17 @@ static accel_status run_hardware(accel_device *device, uint32_t timeout_ms) {
     return device->error == ACCEL_ERROR_LENGTH ? ACCEL_BAD_LENGTH : ACCEL_BUS_ERROR;
 }
 
+static accel_status run_hardware(accel_device *device, uint32_t timeout_ms) {
+    const accel_status status = begin_run(device);
+    return status == ACCEL_OK ? end_run(device, timeout_ms) : status;
+}
+
+static int has_inputs(const accel_device *device) {
+    for (unsigned n = 0; n < ACCEL_INPUTS; n++)
+        if (!device->is_set[n] && IN_USE(device, n).count) return 0;
+    return 1;
+}
+
 static float *kept(const accel_device *device, const struct state *state) {
     return (float *)(void *)(device->memory + state->address);
 }
@@ -495,14 +582,13 @@ static float *kept(const accel_device *device, const struct state *state) {
 accel_status accel_run(accel_device *device, uint32_t timeout_ms) {
     accel_status status = ACCEL_OK;
     for (const struct state *state = states; state->count && status == ACCEL_OK; state++) {
-        status = store(device, state->input, whole(state->input), kept(device, state), state->count);
+        status = store(device, state->input, whole(device, state->input), kept(device, state), state->count);
         device->is_set[state->input] = status == ACCEL_OK;
     }
-    for (unsigned n = 0; n < ACCEL_INPUTS; n++)
-        if (!device->is_set[n] && IN_USE(device, n).count) return ACCEL_INPUT_NOT_SET;
+    if (!has_inputs(device)) return ACCEL_INPUT_NOT_SET;
     status = run_hardware(device, timeout_ms);
     for (const struct state *state = states; state->count && status == ACCEL_OK; state++)
-        status = fetch(device, state->output, whole(state->output), kept(device, state), state->count);
+        status = fetch(device, state->output, whole(device, state->output), kept(device, state), state->count);
     return status;
 }
 
@@ -515,11 +601,14 @@ accel_status accel_reset_state(accel_device *device) {
 
 accel_status accel_reset(accel_device *device) {
     put(device, REG_RESET, 1);
+    device->is_running = 0;
     for (const uint32_t start = now(device);;) {
         const uint32_t elapsed = now(device) - start;
-        if (!get(device, REG_RESET) && !get(device, REG_BUSY)) return ACCEL_OK;
+        if (!get(device, REG_RESET) && !get(device, REG_BUSY)) break;
         if (elapsed > RESET_MS) return ACCEL_STUCK;
     }
+    put(device, REG_GLOBAL_OFFSET, 0); /* which tells whoever started the run that it is lost */
+    return ACCEL_OK;
 }
 
 const char *accel_message(accel_status status) {
@@ -550,6 +639,9 @@ const char *accel_message(accel_status status) {
     case ACCEL_BAD_PROGRAM: return "the engine stopped a damaged program; load the parameters again, in their own memory";
     case ACCEL_CACHE_FULL: return "the cache is full; ask for fewer tokens, or build with a larger --context";
     case ACCEL_NO_SUCH_TOKEN: return "a token is outside the model's vocabulary; use its own tokenizer";
+    case ACCEL_OUT_OF_TURN: return "a run is under way, or was aborted or never started; call wait once after each start";
+    case ACCEL_NOT_PIXELS: return "that input takes no pixels; build with --white, --mean or --std, or call set_input";
+    case ACCEL_OTHER_TAIL: return "the parameter file has another tail than this driver; use its bundle's driver";
     }
     return "not a status of this driver";
 }

@@ -39,14 +39,18 @@ typedef enum {
     ACCEL_INPUT_NOT_SET,
     ACCEL_BAD_PROGRAM,
     ACCEL_CACHE_FULL,
-    ACCEL_NO_SUCH_TOKEN
+    ACCEL_NO_SUCH_TOKEN,
+    ACCEL_OUT_OF_TURN,
+    ACCEL_NOT_PIXELS,
+    ACCEL_OTHER_TAIL
 } accel_status;
 
 typedef struct accel_device accel_device;
 
 typedef struct {
     void *context; /* every hook's first argument */
-    /* Offsets count bytes from the core's base. A write must come after all earlier stores to memory. */
+    /* Offsets count bytes from the core's base. With GCC or Clang, the driver puts barriers around these. With another
+     * compiler, or before Armv7, a write must follow earlier stores to memory, and a read precede later loads. */
     uint32_t (*read_register)(void *context, uint32_t offset);
     void (*write_register)(void *context, uint32_t offset, uint32_t value);
     /* Any clock that counts up. It may wrap. */
@@ -71,6 +75,11 @@ typedef struct {
     double low, high;   /* what the build expects */
 } accel_misfit;
 
+typedef struct {
+    const char *name;
+    uint32_t measured, predicted; /* cycles */
+} accel_layer;
+
 struct accel_device {
     /* After ACCEL_BUS_ERROR: 2 is SLVERR and 3 DECERR, plus 4 for a write; and the bus address. */
     uint32_t error, error_address;
@@ -83,6 +92,8 @@ struct accel_device {
     uint8_t *memory;
     uint32_t bus_address;
     int serving; /* the extern's number, or -1 */
+    int is_running, has_this_tail;
+    uint32_t inputs_at, run_at, outputs_at; /* each is 0 or ACCEL_SPARE_ADDRESS */
     uint8_t is_set[ACCEL_TENSORS];
     uint32_t known, latest_row; /* the tokens in a decoder's cache, and where the last one's logits are */
 #ifdef ACCEL_SEQUENCES
@@ -106,6 +117,13 @@ accel_status accel_relocate(accel_device *device, void *memory, size_t memory_by
 accel_status accel_set_input(accel_device *device, const char *name, const float *values, size_t count);
 accel_status accel_get_output(accel_device *device, const char *name, float *values, size_t count);
 
+/* For an input that takes pixels: a camera's bytes, row by row and pixel by pixel, in the model's order of channels. */
+accel_status accel_set_pixels(accel_device *device, const char *name, const uint8_t *pixels, size_t count);
+
+/* A tensor's bytes, in the manifest's `stored` form. */
+accel_status accel_set_stored(accel_device *device, const char *name, const void *data, size_t bytes);
+accel_status accel_get_stored(accel_device *device, const char *name, void *data, size_t bytes);
+
 #ifdef ACCEL_SEQUENCES
 /* This design is ragged. For each batch, first give the lengths: up to ACCEL_SEQUENCES of them, each from 0 to
  * ACCEL_LONGEST, and ACCEL_CAPACITY in all. If they are refused, the old ones stay.
@@ -120,6 +138,31 @@ accel_status accel_get_sequence(accel_device *device, const char *name, unsigned
 
 /* The hardware may work for `timeout_ms` without finishing or reaching an extern. A failed run leaves it reset. */
 accel_status accel_run(accel_device *device, uint32_t timeout_ms);
+
+#if ACCEL_SPARE_ADDRESS
+/* accel_run in two halves. Between them, set every input of the next frame, and get the outputs of the last one. */
+accel_status accel_start(accel_device *device);
+accel_status accel_wait(accel_device *device, uint32_t timeout_ms);
+#endif
+
+#ifdef ACCEL_TAIL_FLOATS
+/* Computes the tail from the latest outputs, in that many floats of yours. */
+accel_status accel_run_tail(accel_device *device, float *floats);
+
+/* One of its results, within those floats; NULL if there is none of that name. */
+const float *accel_result(const float *floats, const char *name, size_t *count);
+#endif
+
+/* Non-maximum suppression. A box is two opposite corners. It lists up to `most` boxes in `kept`, the best first, that
+ * score above `least_score` and whose intersection over union with each better one is at most `most_overlap`. It gives
+ * their number, and overwrites the scores. */
+size_t accel_suppress(const float *boxes, float *scores, size_t count, float least_score, float most_overlap,
+                      size_t *kept, size_t most);
+
+#if ACCEL_LAYERS
+/* Fills that many layers. The core counts one in a run, so this runs the inputs that are set once for each. */
+accel_status accel_cycles_by_layer(accel_device *device, accel_layer *layers, uint32_t timeout_ms);
+#endif
 
 /* The next frame begins with a state of zeros, or a decoder's next token with an empty cache. */
 accel_status accel_reset_state(accel_device *device);

@@ -6,52 +6,83 @@ import itertools
 import math
 import pprint
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from nngen_like.core.bits import round_up
+from nngen_like.core.dtypes import DType
+from nngen_like.hardware.accelerator import Accelerator
 from nngen_like.hardware.registers import ERROR_CHECKSUM, ERROR_LENGTH, ISR_BUSY, ISR_EXTERN, Register
 from nngen_like.runtime import Bundle
 from nngen_like.runtime.interface import Interface, interface_of
 from nngen_like.runtime.parameter_file import VERSION, most_table_bytes
 
+from .c_text import c_file, c_string
+from .tail_in_c import TailInC, tail_in_c
+
 _FOLDER = Path(__file__).parent
-_PYTHON_GAP, _C_GAP = "DESIGN: dict[str, Any] = {}\n", "/* The build puts the design here. */\n"
-_OWN_IMPORT = re.compile(r"^from nngen_like\.(\w+)\.(\w+) import .*\n", re.MULTILINE)
+_PYTHON_GAP = "DESIGN: dict[str, Any] = {}\n"
+_OWN_IMPORT = re.compile(r"^from (?:nngen_like)?\.([\w.]+) import .*\n", re.MULTILINE)
 _CACHE_LINE_BYTES, _FLOAT_BYTES = 64, 4
 
 
+def driver_name(accelerator: Accelerator) -> str:
+    return accelerator.program.model if accelerator.program else accelerator.top
+
+
 def driver_files(bundle: Bundle) -> dict[str, bytes]:
-    interface, top, program = interface_of(bundle), bundle.accelerator.top, bundle.accelerator.program
-    name = program.model if program else top
-    numbers, ports = _numbers(bundle, interface), bundle.accelerator.ports
-    registers = {register.name: register * ports.saxi_datawidth // 8 for register in Register}
-    names = {"top": top, "interrupt_name": ports.interrupt_name, "registers": registers}
-    design = pprint.pformat(names | numbers | interface.layout, width=116, compact=True, sort_dicts=False)
+    interface, accelerator, name = interface_of(bundle), bundle.accelerator, driver_name(bundle.accelerator)
+    numbers, size = _numbers(bundle, interface), accelerator.ports.saxi_datawidth // 8
+    registers = {register.name: register * size for register in Register}
+    bases = dict(zip(itertools.count((Register.GLOBAL_ADDR + 1) * size, size), accelerator.bases))
+    steps = list(zip(accelerator.steps, accelerator.step_cycles, strict=False))
+    names = {"top": accelerator.top, "interrupt_name": accelerator.ports.interrupt_name, "registers": registers}
+    frames = {"bases": bases if numbers["spare_address"] else {}, "steps": steps, "pixel_shape": _pixel_shape(bundle)}
+    design = pprint.pformat(names | numbers | frames | interface.layout, width=116, compact=True, sort_dicts=False)
     tables = _table_addresses(numbers["memory_bytes"], interface.layout)
     states, end = _states(tables[-1], interface.layout)
-    lines = [*_table_lines(registers, interface.layout, tables), *_state_lines(states)]
+    steps, tail = [] if bundle.ends.cache else steps, tail_in_c(interface)
+    numbers |= {"memory_bytes": end, "layers": len(steps)} | (tail.numbers if tail else {})
+    lines = [*_table_lines(registers, interface.layout, tables), *_state_lines(states), *_frame_lines(bases, steps)]
+    parts = [c_file("driver.c", name, lines), c_file("frames.c", name), c_file("suppress.c", name)]
+    parts += [c_file("tail.c", name, tail.lines)] if tail else []
+    parts += [c_file("decoder.c", name)] if bundle.ends.cache else []
     texts = {
         "py": _python_source().replace(_PYTHON_GAP, _PYTHON_GAP.replace("{}", f"(\n{design}\n)")),
-        "h": _c_file(["driver.h"], name, _header_lines(name.upper(), numbers | {"memory_bytes": end}, interface)),
-        "c": _c_file(["driver.c", "decoder.c"] if bundle.ends.cache else ["driver.c"], name, lines),
+        "h": c_file("driver.h", name, _header_lines(name.upper(), numbers, interface, tail)),
+        "c": "\n".join(parts),
     }
     return {f"{name}_driver.{suffix}": text.encode() for suffix, text in texts.items()}
-
-
-def _source(name: str) -> str:
-    return (_FOLDER / name).read_text("utf-8")
 
 
 def _python_source() -> str:
     """A board has no nngen_like, so each of our modules that the driver imports takes its import's place."""
 
     def body(match: re.Match[str]) -> str:
-        code = _source(f"../../{match[1]}/{match[2]}.py").partition("from __future__ import annotations\n")[2]
-        return re.sub(r"from \.errors import .*\n", "", code) + "\n"  # the driver has errors of those names
+        text = (_FOLDER.parents[1] / f"{match[1].replace('.', '/')}.py").read_text("utf-8")
+        # The driver has errors of those names, and embeds whatever else they import.
+        return _OWN_IMPORT.sub("", text.partition("from __future__ import annotations\n")[2]) + "\n"
 
-    return _OWN_IMPORT.sub(body, _source("driver.py"))
+    return _OWN_IMPORT.sub(body, (_FOLDER / "driver.py").read_text("utf-8"))
+
+
+def _pixel_shape(bundle: Bundle) -> tuple[int, ...] | None:
+    """If the model's one input goes to the hardware as a camera's bytes."""
+    (first, *others), ends = bundle.accelerator.inputs, bundle.ends
+    if others or ends.head or first.dtype != DType(8, False) or len(first.shape) != 4:
+        return None
+    return first.shape[first.shape[0] == 1 :]
+
+
+def _frame_lines(bases: dict[int, int], steps: list[tuple[str, int]]) -> Iterator[str]:
+    yield "\nstatic const struct base bases[] = {"
+    yield from (f"    {{{offset:#04x}, {address}u}}," for offset, address in bases.items())
+    yield "    {0, 0}\n};"
+    if steps:
+        yield "\nstatic const layer layers[] = {"
+        yield from (f"    {{{c_string(name)}, 0, {cycles}u}}," for name, cycles in steps)
+        yield "};"
 
 
 def _table_addresses(map_bytes: int, layout: dict[str, Any]) -> list[int]:
@@ -87,12 +118,18 @@ def _state_lines(states: list[tuple[int, ...]]) -> Iterator[str]:
 
 
 def _numbers(bundle: Bundle, interface: Interface) -> dict[str, int]:
-    accelerator = bundle.accelerator
+    accelerator, ends = bundle.accelerator, bundle.ends
+    frame = max(each.address + each.size for each in (*accelerator.inputs, *accelerator.outputs))
+    size = max(accelerator.address_space, accelerator.parameters_address + len(bundle.parameters))
+    # A second place for the inputs and the outputs follows the map, where runs do not depend on each other.
+    spare = 0 if ends.cache or ends.state or ends.packing else round_up(size, _CACHE_LINE_BYTES)
     return {
         "design_hash": accelerator.design_hash,
         "layout_hash": interface.layout_hash,
         "file_version": VERSION,
-        "memory_bytes": max(accelerator.address_space, accelerator.parameters_address + len(bundle.parameters)),
+        "memory_bytes": spare + round_up(frame, _CACHE_LINE_BYTES) if spare else size,
+        "frame_bytes": frame,
+        "spare_address": spare,
         "weights_address": accelerator.parameters_address,
         "weight_bytes": len(bundle.parameters),
         "bus_bytes": accelerator.ports.maxi_datawidth // 8,
@@ -103,29 +140,16 @@ def _numbers(bundle: Bundle, interface: Interface) -> dict[str, int]:
     }
 
 
-def _c_file(parts: Iterable[str], top: str, lines: Iterable[str]) -> str:
-    """Every public name takes the design's, so that several designs link into one program."""
-    prefixes = {"accel": top, "ACCEL": top.upper()}
-    source = re.sub(r"\b(accel|ACCEL)(?=_)", lambda match: prefixes[match[0]], "".join(map(_source, parts)))
-    return source.replace(_C_GAP, "".join(f"{line}\n" for line in lines))
-
-
-def _c_string(text: str) -> str:
-    """Safe in a comment too: a model's names may hold quotes, trigraphs and comment marks."""
-    characters = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\?*' else f"\\{byte:03o}" for byte in text.encode())
-    return f'"{"".join(characters)}"'
-
-
-def _header_lines(prefix: str, numbers: dict[str, int], interface: Interface) -> Iterator[str]:
+def _header_lines(prefix: str, numbers: dict[str, int], interface: Interface, tail: TailInC | None) -> Iterator[str]:
     layout = interface.layout
     tensors, packing = layout["tensors"], layout.get("packing")
 
     def nodes(graph: int) -> str:
-        return ", ".join(map(_c_string, interface.graphs[graph].nodes))
+        return ", ".join(map(c_string, interface.graphs[graph].nodes))
 
     def define(name: str, tensor: int) -> Iterator[str]:
         shape = tensors[tensor]["shape"]
-        yield f"#define {prefix}_{name} {_c_string(tensors[tensor]['name'])}"
+        yield f"#define {prefix}_{name} {c_string(tensors[tensor]['name'])}"
         if packing:
             yield f"#define {prefix}_{name}_PER_TOKEN {math.prod(shape) // packing['sequences'] // packing['longest']}u"
         else:
@@ -141,10 +165,14 @@ def _header_lines(prefix: str, numbers: dict[str, int], interface: Interface) ->
     if layout["tail"] is None:
         yield "\n/* The hardware's part ends at the model's own outputs: */"
     else:
-        yield f"\n/* Your program must then compute tail.onnx: {nodes(layout['tail'])}."
+        who = "The call run_tail computes" if tail else "Your program must then compute"
+        yield f"\n/* {who} tail.onnx: {nodes(layout['tail'])}."
         yield " * The hardware's part ends at: */"
     for number, tensor in enumerate(layout["outputs"]):
         yield from define(f"OUTPUT{number}", tensor)
+    if tail:
+        yield "\n/* The tail's results: */"
+        yield from (f"#define {prefix}_RESULT{n} {c_string(name)}" for n, name in enumerate(tail.results))
     for call, extern in enumerate(layout["externs"]):
         yield f"\n/* For extern {call}, serve_extern must compute call{call}.onnx: {nodes(extern['graph'])}. */"
         for number, tensor in enumerate(extern["operands"]):
@@ -152,7 +180,7 @@ def _header_lines(prefix: str, numbers: dict[str, int], interface: Interface) ->
         yield from define(f"EXTERN{call}_RESULT", extern["result"])
     for name, source in layout.get("state", ()):
         who = "The driver keeps" if name in _carried(layout) else "Your program must keep"
-        yield f"\n/* {who} the state: each run's {_c_string(name)} is the last one's {_c_string(source)}. */"
+        yield f"\n/* {who} the state: each run's {c_string(name)} is the last one's {c_string(source)}. */"
     yield ""
     counts = {name: len(layout[name]) for name in ("inputs", "outputs", "externs", "tensors")}
     counts |= {name: packing[name] for name in ("sequences", "longest", "capacity")} if packing else {}
@@ -175,7 +203,7 @@ def _table_lines(registers: dict[str, int], layout: dict[str, Any], tables: list
         fields = [
             f".{key} = {tensor[key]}u" for key in ("address", "bytes", "bits", "stored_bits", "row", "padded_row")
         ]
-        yield f"    {{.name = {_c_string(tensor['name'])}, .count = {math.prod(tensor['shape'])}u,"
+        yield f"    {{.name = {c_string(tensor['name'])}, .count = {math.prod(tensor['shape'])}u,"
         yield f"     {', '.join(fields)},"
         yield f"     .table = {tables[number]}u, .table_bytes = {tables[number + 1] - tables[number]}u,"
         yield f"     .is_signed = {tensor['signed']:d}, .loop_count = {len(tensor['sizes'])}, .loops = loops{number}}},"
