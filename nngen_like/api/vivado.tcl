@@ -7,21 +7,23 @@
 
 @CORE@
 
+# Before Vivado 2022.1, the KV260's files have the second name.
 set boards {
     pynq-z2 {family zynq  files *:pynq-z2:*}
     ultra96 {family mpsoc files *:ultra96v2:*}
-    kv260   {family mpsoc files *:kv260_som:*}
+    kv260   {family mpsoc files {*:kv260_som:* *:kv260:*}}
 }
 
 # The memory ports keep their full width, which is what the boards' Linux images set up. SmartConnect converts.
 # Each of the core's masters gets one, whose number stands for <n>.
+# The Ultra96's preset overrides the clock's divisors, and PYNQ takes any divisors for those of the IOPLL.
 set families {
     zynq {
         ip processing_system7
         preset {make_external "FIXED_IO, DDR" apply_board_preset 1 Master Disable Slave Disable}
         settings {CONFIG.PCW_USE_M_AXI_GP0 1 CONFIG.PCW_USE_FABRIC_INTERRUPT 1 CONFIG.PCW_IRQ_F2P_INTR 1}
         port_settings {CONFIG.PCW_USE_S_AXI_HP<n> 1 CONFIG.PCW_S_AXI_HP<n>_DATA_WIDTH 64}
-        frequency CONFIG.PCW_FPGA0_PERIPHERAL_FREQMHZ
+        frequency CONFIG.PCW_FPGA0_PERIPHERAL_FREQMHZ  reached CONFIG.PCW_ACT_FPGA0_PERIPHERAL_FREQMHZ
         clock FCLK_CLK0  reset FCLK_RESET0_N  interrupt IRQ_F2P
         master M_AXI_GP0  master_clock M_AXI_GP0_ACLK
         slave S_AXI_HP<n>  slave_clock S_AXI_HP<n>_ACLK
@@ -32,10 +34,11 @@ set families {
         preset {apply_board_preset 1}
         settings {
             CONFIG.PSU__USE__M_AXI_GP0 1 CONFIG.PSU__USE__M_AXI_GP1 0 CONFIG.PSU__USE__M_AXI_GP2 0
-            CONFIG.PSU__USE__IRQ0 1
+            CONFIG.PSU__USE__IRQ0 1 CONFIG.PSU__OVERRIDE__BASIC_CLOCK 0
+            CONFIG.PSU__CRL_APB__PL0_REF_CTRL__SRCSEL IOPLL
         }
         port_settings {CONFIG.PSU__USE__S_AXI_GP<n+2> 1 CONFIG.PSU__SAXIGP<n+2>__DATA_WIDTH 128}
-        frequency CONFIG.PSU__CRL_APB__PL0_REF_CTRL__FREQMHZ
+        frequency CONFIG.PSU__CRL_APB__PL0_REF_CTRL__FREQMHZ  reached CONFIG.PSU__CRL_APB__PL0_REF_CTRL__ACT_FREQMHZ
         clock pl_clk0  reset pl_resetn0  interrupt pl_ps_irq0
         master M_AXI_HPM0_FPD  master_clock maxihpm0_fpd_aclk
         slave S_AXI_HP<n>_FPD  slave_clock saxihp<n>_fpd_aclk
@@ -79,7 +82,11 @@ if {![regexp {^[1-9][0-9]*(\.[0-9]+)?$} $megahertz]} {
 if {$core(address_bits) < 32} {
     error "the core's $core(address_bits) address bits do not span the memory; build it with maxi_addrwidth 32"
 }
-set board_part [lindex [get_board_parts -quiet -latest_file_version [dict get $boards $board files]] end]
+set board_parts {}
+foreach pattern [dict get $boards $board files] {
+    if {![llength $board_parts]} {set board_parts [get_board_parts -quiet -latest_file_version $pattern]}
+}
+set board_part [lindex $board_parts end]
 if {$board_part eq ""} {
     error "Vivado has no board files for $board; install them from Tools > Vivado Store, or from the board's maker"
 }
@@ -100,7 +107,10 @@ update_ip_catalog
 create_bd_design system
 add_cell ps xilinx.com:ip:$ps(ip)
 apply_bd_automation -rule xilinx.com:bd_rule:$ps(ip) -config $ps(preset) [get_bd_cells ps]
-set_property -dict [list {*}$ps(settings) $ps(frequency) $megahertz] [get_bd_cells ps]
+set_property -dict $ps(settings) [get_bd_cells ps]
+set_property $ps(frequency) $megahertz [get_bd_cells ps]
+set reached [get_property $ps(reached) [get_bd_cells ps]]
+puts "The clock has $reached MHz, for the $megahertz that were asked for."
 add_cell accelerator user.org:user:$core(name)
 add_cell resets xilinx.com:ip:proc_sys_reset
 set has_interrupt [expr {$core(interrupt) ne ""}]
@@ -114,7 +124,7 @@ connect resets/[dict get {low peripheral_aresetn high peripheral_reset} $core(re
 
 connect_bus ps/$ps(master) control/S00_AXI
 connect_bus control/M00_AXI accelerator/saxi
-map_segment ps/Data accelerator/saxi/saxi_reg -offset $ps(registers)
+map_segment ps/Data accelerator/saxi/saxi_reg -offset $ps(registers) -range 64K
 
 foreach master $core(masters) {
     set n [lsearch -exact $core(masters) $master]
@@ -135,7 +145,7 @@ if {$has_interrupt} {
     connect accelerator/$core(interrupt) interrupts/intr
     connect interrupts/irq ps/$ps(interrupt)
     connect_bus control/M01_AXI interrupts/s_axi
-    map_segment ps/Data interrupts/S_AXI/Reg -offset $ps(controller)
+    map_segment ps/Data interrupts/S_AXI/Reg -offset $ps(controller) -range 64K
 }
 validate_bd_design
 save_bd_design
@@ -152,11 +162,11 @@ if {[get_property PROGRESS [get_runs impl_1]] ne "100%"} {
 }
 set slack [get_property STATS.WNS [get_runs impl_1]]
 if {$slack < 0} {
-    error "the design misses $megahertz MHz, with a slack of $slack ns; give a slower clock: -tclargs $board MHZ"
+    error "the design misses $reached MHz, with a slack of $slack ns; give a slower clock: -tclargs $board MHZ"
 }
 
 # PYNQ finds the description by the bitstream's name.
 set result [file join $output $core(name)]
 file copy -force [file join $project system.runs impl_1 system_wrapper.bit] $result.bit
 file copy -force [file join $project system.gen sources_1 bd system hw_handoff system.hwh] $result.hwh
-puts "Wrote $result.bit and $result.hwh. The registers are at $ps(registers)."
+puts "Wrote $result.bit and $result.hwh, for $reached MHz. The registers are at $ps(registers)."

@@ -1,4 +1,4 @@
-"""Wrap a stream design with a clock, a reset and a UART, and make a bitstream with open tools."""
+"""Make a board's whole design with open tools: a UART around a stream design, or a LiteX system around any other."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from .options import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("bundle", type=Path, metavar="BUNDLE", help="from 'build'")
     parser.add_argument(
-        "bundle", type=Path, metavar="BUNDLE", help="from 'build --interface stream' or 'build --unroll'"
+        "--board", required=True, metavar="NAME|FILE", help="ulx3s-85f, icebreaker, an Arty or a TOML file"
     )
-    parser.add_argument("--board", required=True, metavar="NAME|FILE", help="ulx3s-85f, icebreaker or a TOML file")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the bitstream's folder")
     parser.add_argument("--clock", type=float, metavar="MHZ", help="the design's clock (default: the board's)")
 
@@ -31,13 +31,18 @@ def execute(arguments: argparse.Namespace) -> None:
 
 
 def make_for(bundle: Path, board: Board, mhz: float, folder: Path) -> None:
-    accelerator = open_bundle(bundle).accelerator
-    say(f"Synthesizing and routing {accelerator.top} for {printable(board.name)}. This can take minutes.")
-    path, made = write_bitstream(accelerator, board, mhz, folder)
+    opened = open_bundle(bundle)
+    say(f"Building {opened.accelerator.top} for {printable(board.name)}. This can take minutes.")
+    path, made = write_bitstream(opened, board, mhz, folder)
+    run = f"  Run     nngen-like run {shlex.quote(str(bundle))} --input DATA --backend serial --port DEVICE"
+    if made is None:
+        print(f"Wrote a Vivado project, with the firmware, to {folder}. It has never been opened in Vivado.")
+        print(f"  Build   cd {shlex.quote(str(folder))} && vivado -mode batch -source {path.name}\n{run}")
+        return
     assert board.wiring is not None
     cells = ", ".join(
         f"{used:,g} {name} ({used / (board.resources[name] or 1):.0%})" for name, used in made.resources.items()
     )
     print(f"Wrote {path}:\n  Cells   {cells}\n  Timing  met at {mhz:g} MHz; it could reach {made.megahertz:.1f}")
     print(f"  Load    openFPGALoader -b {board.wiring.loader} {shlex.quote(str(path))}")
-    print(f"  Run     nngen-like run {shlex.quote(str(bundle))} --input DATA --backend serial --port DEVICE")
+    print(run)

@@ -61,7 +61,7 @@ def design_options(arguments: argparse.Namespace) -> tuple[dict[str, Any], Board
         on_chip = min(max(next_power_of_two(max(arguments.multipliers or MULTIPLIERS, 1)), 32), _WIDEST_ON_CHIP)
         return {"maxi_datawidth": on_chip if wants_streams(arguments) else BUS_BITS} | options, None
     parse_config(options)
-    check_against(board := load_board(arguments.board), options)
+    check_against(board := load_board(arguments.board).for_config(options), options)
     return options, board
 
 
@@ -108,7 +108,7 @@ class DesignChoice:
             saved = self._saved.config.get("interface", "memory")
             if arguments.interface not in (None, saved):
                 raise InputError(f"{self._file} is a plan with the {saved} interface; leave out --interface")
-            arguments.interface = saved
+            arguments.interface, self.board = saved, self.board and self.board.for_config(self._saved.config)
         if self._saved and arguments.intrinsic:
             raise InputError("--plan fixes the whole design, and holds its own intrinsic; leave out --intrinsic")
 

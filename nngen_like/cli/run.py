@@ -24,7 +24,7 @@ from nngen_like.runtime import (
 )
 from nngen_like.runtime.arrays import check_results_file
 from nngen_like.runtime.data import load_sequences, load_tokens
-from nngen_like.runtime.execute import SERIAL
+from nngen_like.runtime.execute import LINKED
 from nngen_like.runtime.labels import class_count, load_labels, predictions
 from nngen_like.runtime.serial_link import USUAL_TIMEOUT
 
@@ -41,10 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--backend",
-        choices=(*BACKENDS, SERIAL),
+        choices=(*BACKENDS, *LINKED),
         default="model",
         help="a simulator's or a device's results are compared with the integer model's (default: %(default)s)",
     )
+    parser.add_argument("--board", metavar="NAME|FILE", help="for the litex back end (default: the design's own)")
     parser.add_argument("--port", metavar="DEVICE", help="for the serial back end, such as /dev/ttyUSB0")
     parser.add_argument(
         "--timeout",
@@ -92,7 +93,7 @@ def execute(arguments: argparse.Namespace) -> None:
         )
     labels = None if arguments.labels is None else _labels(arguments, bundle, samples)
 
-    options = {name: getattr(arguments, name) for name in ("allow_out_of_range", "port", "timeout")}
+    options = {name: getattr(arguments, name) for name in ("allow_out_of_range", "port", "timeout", "board")}
     results = run_bundle(bundle, samples, arguments.backend, **options)
     if results.step_cycles:
         print(report_measured_cycles(arguments.bundle, results.step_cycles, arguments.backend, results.lengths))

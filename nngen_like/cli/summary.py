@@ -117,7 +117,8 @@ def describe_run(results: Results, backend: str, has_streams: bool = False) -> s
     one, many = ("batch", "batches") if results.lengths else ("sample", "samples")
     samples = f"{results.count:,} {one if results.count == 1 else many}"
     if backend == "serial":
-        return f"Ran {samples} on the device. Its results equal the integer model's bit for bit."
+        timed = f", in up to {max(results.cycles):,} cycles each" if results.cycles else ""
+        return f"Ran {samples} on the device{timed}. Its results equal the integer model's bit for bit."
     if not results.cycles:
         return f"Ran {samples} on the integer model."
     if has_streams:
@@ -126,4 +127,5 @@ def describe_run(results: Results, backend: str, has_streams: bool = False) -> s
         return f"Ran {samples} in {backend.title()}. The first result took {first:,} cycles{rate}. {_EQUAL}"
     each = "each" if len(results.cycles) == results.count else f"for each of {len(results.cycles)} runs"
     cycles = " to ".join(f"{count:,}" for count in sorted({min(results.cycles), max(results.cycles)}))
-    return f"Ran {samples} in {backend.title()}, at {cycles} cycles {each}. {_EQUAL}"
+    place = "the simulated LiteX system" if backend == "litex" else backend.title()
+    return f"Ran {samples} in {place}, at {cycles} cycles {each}. {_EQUAL}"

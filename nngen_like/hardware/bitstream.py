@@ -35,7 +35,6 @@ FLOWS = {
 
 class Bitstream(NamedTuple):
     data: bytes
-    constraints: str
     resources: Mapping[str, float]
     megahertz: float  # the most that it could run at
 
@@ -56,31 +55,40 @@ def pll_module(name: str, board: Board, mhz: float) -> str:
         return Path(scratch, "pll.v").read_text("ascii")
 
 
-def make_bitstream(verilog: str, top: str, board: Board, pins: Mapping[str, str], mhz: float) -> Bitstream:
-    """`pins` goes by the ports of `top`, whose clock comes from the port `oscillator`."""
+def pin_constraints(board: Board, pins: Mapping[str, str]) -> str:
+    """`pins` goes by the top level's ports, whose clock comes from the port `oscillator`."""
+    assert board.wiring is not None
+    clock = f'FREQUENCY PORT "oscillator" {board.wiring.oscillator_mhz:g} MHZ;\n' * (board.family == "ecp5")
+    return "".join(FLOWS[board.family].pin.format(*pair) for pair in pins.items()) + clock
+
+
+def make_bitstream(files: Mapping[str, bytes], top: str, board: Board, mhz: float) -> Bitstream:
+    """`files` has the Verilog, whatever that reads, and the pins, which are named after `top`."""
     flow, wiring, name = FLOWS[board.family], board.wiring, f"nextpnr-{board.family}"
     assert wiring is not None
     router, packer = find_tool(name), find_tool(flow.packer, name)
-    constraints = "".join(flow.pin.format(*pair) for pair in pins.items())
     options = [f"--{wiring.device}", "--package", wiring.package, "--seed", "1", "--freq", str(mhz)]
-    if board.family == "ecp5":
-        constraints += f'FREQUENCY PORT "oscillator" {wiring.oscillator_mhz:g} MHZ;\n'
-        options += "--speed", str(board.speed_grade), *ECP5_PLACER
+    options += ["--speed", str(board.speed_grade), *ECP5_PLACER] * (board.family == "ecp5")
+    verilog = "\n".join(data.decode() for file, data in files.items() if file.endswith(".v"))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
+        for file, data in files.items():
+            (folder / file).write_bytes(data)
         _, used = map_to_cells(verilog, top, TARGETS[board.family], folder, keep=True)
         if over := [f"{used[key]:,g} {key}, of {held:,g}" for key, held in board.resources.items() if used[key] > held]:
             raise InputError(
-                f"it does not fit {board.name}: it needs {' and '.join(over)}; build it with fewer --multipliers"
+                f"it does not fit {board.name}: it needs {' and '.join(over)}; build it with --board, or with fewer "
+                "--multipliers"
             )
-        (folder / "pins").write_text(constraints, "ascii")
-        files = "--json", "netlist.json", f"--{flow.pins_file}", "pins", f"--{flow.routed_option}", "routed"
-        run_tool(router, folder, "--quiet", *options, *files, "--timing-allow-fail", "--report", "timing.json")
-        reached = min(clock["achieved"] for clock in json.loads((folder / "timing.json").read_bytes())["fmax"].values())
+        options += "--json", "netlist.json", f"--{flow.pins_file}", f"{top}.{flow.pins_file}"
+        options += f"--{flow.routed_option}", "routed", "--timing-allow-fail", "--report", "timing.json"
+        run_tool(router, folder, "--quiet", *options)
+        clocks = json.loads((folder / "timing.json").read_bytes())["fmax"].values()
+        reached = min(clock["achieved"] for clock in clocks)
         if reached < mhz:
             raise SimulationError(
                 f"timing is missed: the design reaches {reached:.1f} MHz, and the clock has {mhz:g}. Nothing was "
                 "written; give a slower --clock, or build with fewer --multipliers"
             )
         run_tool(packer, folder, "routed", "packed")
-        return Bitstream((folder / "packed").read_bytes(), constraints, used, reached)
+        return Bitstream((folder / "packed").read_bytes(), used, reached)

@@ -21,9 +21,10 @@ from .decoding import decoding
 from .input_range import RangeCheck
 from .serial_link import USUAL_TIMEOUT, SerialLink, serial_link
 from .simulator import Run, run_samples
+from .soc import simulated_link, soc_board
 
 BACKENDS = ("model", "icarus", "verilator")
-SERIAL = "serial"
+LINKED = ("serial", "litex")
 _ELEMENTS_AT_ONCE = 1 << 23  # of the inputs, so that memory does not grow with the number of samples
 
 
@@ -49,20 +50,26 @@ def run_bundle(
     allow_out_of_range: bool = False,
     port: str | None = None,
     timeout: float = USUAL_TIMEOUT,
+    board: str | None = None,
 ) -> Results:
     """A simulator's or a device's result that differs from the integer model's raises SimulationError.
 
     Data far from an input's calibrated range raises InputError. With `allow_out_of_range` it saturates.
-    The back end 'serial' talks to a bitstream at `port`, and waits `timeout` seconds for each answer.
+    The back end 'serial' talks to a bitstream at `port`, and waits `timeout` seconds for each answer. 'litex' boots the
+    system of `board` in Verilator.
     """
-    if backend == SERIAL:
-        with serial_link(bundle.accelerator, port, timeout) as link:
-            return _run(bundle, samples, backend, allow_out_of_range, link)
-    if backend not in BACKENDS:
-        raise InputError(f"there is no back end {backend!r}; choose one of {', '.join((*BACKENDS, SERIAL))}")
-    if port is not None:
-        raise InputError("--port is for the serial back end; add --backend serial")
-    return _run(bundle, samples, backend, allow_out_of_range, None)
+    if backend not in (*BACKENDS, *LINKED):
+        raise InputError(f"there is no back end {backend!r}; choose one of {', '.join((*BACKENDS, *LINKED))}")
+    for flag, value, its in ("port", port, "serial"), ("board", board, "litex"):
+        if value is not None and backend != its:
+            raise InputError(f"--{flag} is for the {its} back end; add --backend {its}")
+    if backend in BACKENDS:
+        return _run(bundle, samples, backend, allow_out_of_range, None)
+    opened = (
+        serial_link(bundle, port, timeout) if backend == "serial" else simulated_link(bundle, soc_board(bundle, board))
+    )
+    with opened as link:
+        return _run(bundle, samples, backend, allow_out_of_range, link)
 
 
 def _run(
@@ -98,7 +105,7 @@ def _run(
             lengths = tuple(inputs[ragged.lengths][: ragged.sequences].tolist())
         if backend != "model":
             runs = _simulate(bundle, inputs, outputs, link or backend, start)
-            cycles += [] if link else [run.cycles for run in runs]
+            cycles += [run.cycles for run in runs if run.cycles]
             step_cycles = step_cycles or runs[0].step_cycles
         values |= bundle.decode(outputs, values)
         results += [{name: run[name] for name in ends.results} for run in ends.after(values)]
@@ -130,10 +137,7 @@ def _simulate(
     one_by_one = [list(sample) for sample in zip(*(np.split(each, count) for each in inputs), strict=True)]
     host = [call.on_host for call in externs(bundle.graph_outputs)]
     if isinstance(backend, SerialLink):
-        runs = [
-            Run(backend.run(each), 0, ())
-            for each in tqdm(one_by_one, unit="sample", delay=2, leave=False, disable=None)
-        ]
+        runs = [backend.run(each) for each in tqdm(one_by_one, unit="sample", delay=2, leave=False, disable=None)]
     else:
         runs = run_samples(bundle.accelerator, bundle.parameters, one_by_one, backend, host=host)
     simulated = [np.concatenate(output) for output in zip(*(run.outputs for run in runs), strict=True)]

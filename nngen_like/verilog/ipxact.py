@@ -18,6 +18,7 @@ from nngen_like.hardware.register_map import RegisterEntry, register_map
 
 from .ports import Pin, named_ports, port_list
 
+_OPEN_BURSTS = 16  # each way, as in blocks/read_channel.v and write_channel.v
 _NAMESPACES = {
     "xmlns:spirit": "http://www.spiritconsortium.org/XMLSchema/SPIRIT/1685-2009",
     "xmlns:xilinx": "http://www.xilinx.com",
@@ -92,7 +93,10 @@ def _core_files(parts: Iterable[Element], pins: list[Pin], top: str, ipname: str
 def _bus_interfaces(ports: Ports) -> Iterator[Element]:
     roles = {bus: _node("master", _node("addressSpaceRef", addressSpaceRef=bus)) for bus in ports.masters}
     roles["saxi"] = _node("slave", _node("memoryMapRef", memoryMapRef="saxi"))
-    settings = {bus: {"PROTOCOL": "AXI4", "SUPPORTS_NARROW_BURST": "0"} for bus in ports.masters}
+    # Without these limits, Vivado's interconnect takes only 2 bursts at a time.
+    limits = dict.fromkeys(("NUM_READ_OUTSTANDING", "NUM_WRITE_OUTSTANDING"), str(_OPEN_BURSTS))
+    limits["MAX_BURST_LENGTH"] = str(min(256, 8 * 4096 // ports.maxi_datawidth))
+    settings = {bus: {"PROTOCOL": "AXI4", "SUPPORTS_NARROW_BURST": "0", **limits} for bus in ports.masters}
     settings["saxi"] = {"PROTOCOL": "AXI4LITE"}
     # The ports that users name come first, and may begin with a bus's prefix.
     names = [port.name for port in port_list(ports)[2 + ports.interrupt_enable :]]

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -98,6 +99,10 @@ def test_the_script_connects_all_that_the_ipxact_describes(bundle_with, tmp_path
     ]
     assert len(spaces) == len({sink for _, sink in buses if "S_AXI_HP" in sink}) == PORTS[ports].get("maxi_ports", 1)
     assert [value for _, key, value in calls(done, "set_property") if key.endswith("FREQMHZ")] == ["142.5"]
+    settings = [(key, value) for _, key, value in calls(done, "set_property") if "CLOCK" in key or "FREQ" in key]
+    assert (settings[0] == ("CONFIG.PSU__OVERRIDE__BASIC_CLOCK", "0")) == (board != "pynq-z2")
+    assert "The clock has 99.9 MHz" in done.stdout
+    assert all(("-offset" in words) == ("-range" in words) for words in calls(done, "assign_bd_address"))
     assert {path.name for path in (folder / f"net_{board}").iterdir()} == {"project", "net.bit", "net.hwh"}
 
 
@@ -117,7 +122,7 @@ def test_the_core_holds_the_bundles_verilog_and_the_script_says_that_it_is_untri
         ("usual", ["kv260", "100MHz"], {}, "number of MHz"),
         ("usual", ["kv260"], {"BOARD_FILES": "tul.com.tw:pynq-z2:part0:1.0"}, "no board files for kv260"),
         ("usual", ["kv260"], {"PROGRESS": "40%"}, "did not finish"),
-        ("usual", ["kv260"], {"SLACK": "-0.2"}, "misses 100 MHz"),
+        ("usual", ["kv260"], {"SLACK": "-0.2"}, "misses 99.9 MHz"),
         ("narrow", ["kv260"], {}, "maxi_addrwidth 32"),
     ],
 )
@@ -126,6 +131,20 @@ def test_a_failure_names_its_cause_and_gives_no_bitstream(bundle_with, tmp_path,
     assert done.returncode == 1
     assert message in done.stderr.splitlines()[0]
     assert not list(tmp_path.glob("*/*.bit"))
+
+
+def test_the_kv260_has_another_name_in_older_vivados(bundle_with, tmp_path):
+    done = run_script(bundle_with("usual"), tmp_path, "kv260", BOARD_FILES="xilinx.com:kv260:part0:1.1")
+    assert ["project", "board_part", "xilinx.com:kv260:part0:1.1"] in calls(done, "set_property")
+
+
+def test_the_ipxact_gives_the_masters_limits_and_products_ask_for_dsps(bundle_with):
+    text = (bundle_with("usual") / "ip/net_v1_0/component.xml").read_text()
+    found = dict(re.findall(r">(NUM_\w+_OUTSTANDING|MAX_BURST_LENGTH)</spirit:name>\s*<[^>]*>(\d+)<", text))
+    assert found == {"NUM_READ_OUTSTANDING": "16", "NUM_WRITE_OUTSTANDING": "16", "MAX_BURST_LENGTH": "256"}
+    verilog = (bundle_with("usual") / "net.v").read_text()
+    products = re.findall(r"(\w+) <?= \$signed\(.*\) \* ", verilog)
+    assert products and {*products} == {*re.findall(r'\(\* use_dsp = "yes" \*\)\s+\w+ \S+ (\w+)', verilog)}
 
 
 def test_a_script_without_its_core_says_so(bundle_with, tmp_path):

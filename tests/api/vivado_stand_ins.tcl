@@ -20,6 +20,7 @@ proc current_fileset {} {return sources}
 proc get_board_parts {args} {lsearch -all -inline $::env(BOARD_FILES) [lindex $args end]}
 
 proc get_property {name object} {
+    if {[string match *ACT_*FREQMHZ $name]} {return 99.9}
     dict get [list PART_NAME part PROGRESS $::env(PROGRESS) STATS.WNS $::env(SLACK)] $name
 }
 

@@ -6,14 +6,18 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
+from onnx_models import Net
+from PIL import Image
 
 ROOT = Path(__file__).parents[2]
 KERNELS = "kernel_activation.py", "kernel_rows.py"
 
 
-def run_script(path, folder):
-    done = subprocess.run([sys.executable, path], cwd=folder, capture_output=True, text=True)
+def run_script(path, folder, *arguments):
+    done = subprocess.run([sys.executable, path, *arguments], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "Warning" not in done.stderr
     return done.stdout
@@ -21,9 +25,8 @@ def run_script(path, folder):
 
 def test_every_example_is_run_here():
     needs_a_data_set = {"train_digits.py"}
-    has_its_own_tests = {"litex_soc.py"}
     examples = {path.name for path in ROOT.glob("examples/*.py")}
-    assert examples - needs_a_data_set - has_its_own_tests == {"extern.py", "small_cnn.py", *KERNELS}
+    assert examples - needs_a_data_set == {"detect.py", "extern.py", "small_cnn.py", *KERNELS}
 
 
 def test_small_cnn(tmp_path):
@@ -45,6 +48,22 @@ def test_custom_node(tmp_path):
     printed = run_script(ROOT / "examples/custom_node/build_and_run.py", tmp_path)
     assert "The RTL equals the integer model bit for bit" in printed
     assert float(re.search(r"signal to noise is ([\d.]+) dB against NumPy", printed)[1]) > 28
+
+
+def test_detect(tmp_path):
+    """The detector has YOLOv8's output, and scores each cell of 8 by 8 pixels by its brightness."""
+    net, pixels = Net(), np.zeros((64, 96, 3), np.uint8)
+    weights, bias = net.constant(np.full((1, 3, 8, 8), 8 / 192)), net.constant([-4])
+    scores = net.Sigmoid(
+        net.Reshape(net.Conv(net.input(1, 3, 32, 32), weights, bias, strides=[8, 8]), net.ints(1, 1, 16))
+    )
+    boxes = net.constant(np.transpose([[[8 * x + 4, 8 * y + 4, 8, 8] for y in range(4) for x in range(4)]], (0, 2, 1)))
+    onnx.save(onnx.shape_inference.infer_shapes(net.model(net.Concat(boxes, scores, axis=1))), tmp_path / "model.onnx")
+    pixels[16:32, 48:72] = 255
+    Image.fromarray(pixels).save(tmp_path / "photo.png")
+    printed = run_script(ROOT / "examples/detect.py", tmp_path, "model.onnx", "photo.png")
+    assert re.findall(r"class 0, \d+%, at (.*)", printed) == ["[48, 16, 72, 32]"]
+    assert Image.open(tmp_path / "boxes.png").getpixel((48, 30)) == (0, 255, 0)
 
 
 def test_extern(tmp_path):

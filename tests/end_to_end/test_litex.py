@@ -1,95 +1,143 @@
-"""examples/litex_soc.py, where the `litex` extra is installed."""
+"""The LiteX system: booted in Verilator, where its processor runs the C driver, and as a board's project."""
 
-import dataclasses
 import importlib.util
+import random
 import re
-import runpy
-import subprocess
-import sys
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
-from bundles import compiled
-from cocotb_runs import check_inference
-from networks import residual_network
-from onnx_models import build
 
-from nngen_like import InputError
-from nngen_like.api.build import write_bundle
-from nngen_like.api.generate import generate
-from nngen_like.core.boundary import first_sample
-from nngen_like.onnx_import import import_model
-from nngen_like.verilog.ports import port_list
+from nngen_like.cli import main
+from nngen_like.cli.demo.digits import MODEL, load_digits
+from nngen_like.core.errors import SimulationError
+from nngen_like.hardware.boards import load_board
+from nngen_like.runtime import open_bundle, run_bundle
+from nngen_like.runtime.parameter_file import parameter_file
+from nngen_like.runtime.soc import simulated_link
 
-pytestmark = pytest.mark.skipif(not importlib.util.find_spec("litex_boards"), reason="needs the litex extra")
-
-EXAMPLE = Path(__file__).parents[2] / "examples/litex_soc.py"
-
-
-def run_example(folder, *arguments):
-    return subprocess.run([sys.executable, EXAMPLE, *arguments], cwd=folder, capture_output=True, text=True)
+pytestmark = pytest.mark.skipif(
+    not (importlib.util.find_spec("litex_boards") and shutil.which("riscv64-unknown-elf-gcc")),
+    reason="needs the litex extra and a RISC-V compiler",
+)
+CALIBRATION, IMAGES, _ = load_digits()
 
 
-@pytest.mark.parametrize(("board", "bus_bits"), [("arty-a7-35t", 64), ("ulx3s-85f", 32)])
-def test_the_soc_elaborates_with_the_core_on_its_bus(tmp_path, board, bus_bits):
-    net, original = build("residual block")
-    samples = net.samples(2)
-    bundle = compiled(import_model(original), samples, "net", {"multipliers": 4, "maxi_datawidth": bus_bits})
-    write_bundle(tmp_path / "my modèle", bundle, first_sample(samples, bundle.input_ports))
-    done = run_example(tmp_path, "my modèle", "--board", board, "-o", "my soc")
-    assert done.returncode == 0, done.stderr
-
-    gateware, headers = tmp_path / "my soc/gateware", tmp_path / "my soc/software/include/generated"
-    assert (gateware / "net.v").read_text() == bundle.accelerator.verilog
-    assert "#define ACCELERATOR_BASE 0x80000000" in (headers / "mem.h").read_text()
-    line = re.search(r"#define ACCELERATOR_INTERRUPT (\d+)", (headers / "soc.h").read_text())[1]
-    soc = (gateware / "soc.v").read_text()
-    wires = dict(re.findall(r"\.(\w+) *\((.*)\)", re.search(r"^net net\(.*?^\);", soc, re.M | re.S)[0]))
-    assert wires.keys() == {port.name for port in port_list(bundle.accelerator.ports)}
-    assert re.search(rf"interrupt\[{line}\] <?= {wires['irq']};", soc)
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
-def test_a_folder_that_is_no_bundle_is_refused(tmp_path):
-    done = run_example(tmp_path, ".", "--board", "ulx3s-85f")
-    assert done.returncode == 2
-    assert done.stderr.startswith("error: . is not a bundle")
+def build(flags):
+    np.save("data.npy", CALIBRATION)
+    assert main(["build", str(MODEL), "--calibrate", "data.npy", "-o", "out", *flags.split()]) == 0
+    return open_bundle("out")
 
 
-def soc_without_cpu():
-    """On-chip memory stands for the DRAM, and the port `cpu` for the CPU."""
-    from litex.build.generic_platform import Pins
-    from litex.build.sim import SimPlatform
-    from litex.soc.integration.soc_core import SoCMini
-    from litex.soc.interconnect.axi import AXILiteInterface
-    from migen import ClockDomain
-
-    cpu = AXILiteInterface()
-    platform = SimPlatform("sim", [("irq", 0, Pins(1)), *cpu.get_ios("cpu")])
-    soc = SoCMini(platform, 100e6)
-    soc.cd_sys = ClockDomain()
-    soc.add_ram("main_ram", 0x4000_0000, 0x2000)
-    soc.bus.add_master("cpu", cpu)
-    soc.comb += cpu.connect_to_pads(platform.request("cpu"), "slave")
-    return soc
+@pytest.mark.parametrize("board", ["ulx3s-85f", pytest.param("arty-a7-35t", marks=pytest.mark.long)])
+def test_the_demo_runs_in_the_predicted_cycles(board):
+    bundle = build(f"--board {board} --multipliers 32")
+    results = run_bundle(bundle, {"image": IMAGES[:2]}, "litex")
+    np.testing.assert_equal(results.outputs, run_bundle(bundle, {"image": IMAGES[:2]}).outputs)
+    assert results.cycles == pytest.approx([bundle.accelerator.predicted_cycles] * 2, rel=0.15)
 
 
-@pytest.mark.parametrize("bus_bits", [pytest.param(32, marks=pytest.mark.long), 64])
-def test_an_inference_through_the_bridges_of_litex(tmp_path, bus_bits):
-    from litex.gen.fhdl.verilog import convert
-
-    example, logits, soc = runpy.run_path(EXAMPLE), residual_network(size=2), soc_without_cpu()
-    accelerator = generate(logits, "net", {"maxi_datawidth": bus_bits}).accelerator
-    example["add_accelerator"](soc, accelerator, tmp_path / "net.v")
-    soc.comb += soc.platform.request("irq").eq(soc.accelerator.ev.irq)
-    soc.finalize()
-    pins = soc.platform.constraint_manager.get_io_signals() | {soc.cd_sys.clk, soc.cd_sys.rst}
-    # Without regular_comb, each signal has a block of its own, and Icarus does not loop between them.
-    verilog = convert(soc, pins, "wrapper", soc.platform, regular_comb=False).main_source + accelerator.verilog
-    addresses = {"MEMORY": str(soc.bus.regions["main_ram"].origin), "REGISTERS": str(example["REGISTERS"])}
-    check_inference(tmp_path, "cocotb_soc_bench", verilog, accelerator, logits, **addresses)
+@pytest.mark.long
+def test_the_firmware_passes_on_what_the_driver_refuses():
+    bundle = build("--multipliers 8")
+    with simulated_link(bundle, load_board("ulx3s-85f")) as link, pytest.raises(SimulationError, match="is damaged"):
+        link.load(parameter_file(bundle)[1:])
 
 
-def test_a_model_larger_than_the_memory_is_refused(tmp_path):
-    accelerator = dataclasses.replace(generate(residual_network(), "net").accelerator, address_space=1 << 20)
-    with pytest.raises(InputError, match="needs 1,048,576 bytes, and the board has 8,192"):
-        runpy.run_path(EXAMPLE)["add_accelerator"](soc_without_cpu(), accelerator, tmp_path / "net.v")
+@pytest.mark.parametrize(("bits", "native_bits"), [(32, 16), (32, 128), (64, 128)])
+def test_the_dram_port_moves_bursts_at_any_alignment(bits, native_bits):
+    from litedram.common import LiteDRAMNativePort
+    from migen import passive, run_simulation
+
+    from nngen_like.runtime.soc.dram_port import DramPort
+
+    rng, native, size, wide = random.Random(0), LiteDRAMNativePort("both", 16, native_bits), bits // 8, native_bits // 8
+    port, memory, expected = DramPort(native, bits, 0x4000_0000), bytearray(256), bytearray(256)
+
+    def moved(channel, driven="valid", **fields):
+        for name, value in {**fields, driven: 1}.items():
+            yield getattr(channel, name).eq(value)
+        yield
+        while not ((yield channel.valid) and (yield channel.ready)):
+            yield
+        yield getattr(channel, driven).eq(0)
+
+    @passive
+    def controller():
+        while True:
+            yield from moved(native.cmd, "ready")
+            start, writes = wide * (yield native.cmd.addr), (yield native.cmd.we)
+            yield
+            if not writes:
+                yield from moved(native.rdata, data=int.from_bytes(memory[start : start + wide], "little"))
+                continue
+            yield from moved(native.wdata, "ready")
+            data, strobes = (yield native.wdata.data), (yield native.wdata.we)
+            for n in (n for n in range(wide) if strobes >> n & 1):
+                memory[start + n] = data >> 8 * n & 255
+
+    def core():
+        for writes in [1, 1, 0] * 3:
+            first, count = rng.randrange(8), rng.randint(1, 6)
+            burst = {"addr": 0x4000_0000 + first * size, "len": count - 1, "size": size.bit_length() - 1, "burst": 1}
+            yield from moved(port.axi.aw if writes else port.axi.ar, **burst)
+            for beat in range(count):
+                place, last = slice((first + beat) * size, (first + beat + 1) * size), beat == count - 1
+                if writes:
+                    expected[place] = rng.randbytes(size)
+                    yield from moved(port.axi.w, data=int.from_bytes(expected[place], "little"), strb=-1, last=last)
+                else:
+                    yield from moved(port.axi.r, "ready")
+                    assert ((yield port.axi.r.data).to_bytes(size, "little"), (yield port.axi.r.last)) == (
+                        expected[place],
+                        last,
+                    )
+            if writes:
+                yield from moved(port.axi.b, "ready")
+
+    run_simulation(port, [core(), controller()])
+    assert memory == expected != bytes(256)
+
+
+def test_an_artys_project_stands_alone_and_keeps_what_the_user_edited(capsys):
+    build("--multipliers 8")
+    command = ["bitstream", "out", "--board", "arty-a7-35t", "-o", "my soc"]
+    assert main(command) == 0
+    folder = Path("my soc")
+    named = re.findall(r"read_(?:verilog|xdc) \{?([^}\n]+)", (folder / "nngen_soc.tcl").read_text())
+    named += re.findall(r'\$readmemh\("(.*?)"', (folder / "nngen_soc.v").read_text())
+    assert {"digits_accel.v", "nngen_soc_rom.init"} <= {*named} <= {path.name for path in folder.iterdir()}
+    assert len((folder / "nngen_soc_rom.init").read_text().split()) > 1000
+    (folder / "nngen_soc.xdc").write_text("mine")
+    assert main(command) == 0
+    assert (folder / "nngen_soc.xdc.edited").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("flags", "command", "cause"),
+    [
+        ("", "run out --input data.npy --backend litex --board kv260", "has no LiteX system"),
+        ("", "run out --input data.npy --board ulx3s-85f", "add --backend litex"),
+        ("", "bitstream out --board ulx3s-85f -o out", "a folder of its own"),
+        ("--interface stream --host Softmax", "run out --input data.npy --backend litex", "needs no processor"),
+        ("--host MaxPool", "bitstream out --board ulx3s-85f -o soc", "serves no extern"),
+    ],
+)
+def test_what_the_system_cannot_run_is_refused(flags, command, cause, capsys):
+    build(f"--multipliers 8 {flags}")
+    assert main(command.split()) == 2
+    assert cause in capsys.readouterr().err
+
+
+@pytest.mark.long
+def test_the_ulx3s_system_meets_timing(capsys):
+    build("--board ulx3s-85f --multipliers 16")
+    assert main(["bitstream", "out", "--board", "ulx3s-85f", "-o", "soc"]) == 0
+    assert "met at 50 MHz" in capsys.readouterr().out
+    assert Path("soc/nngen_soc.bit").read_bytes().startswith(b"\xff\x00")

@@ -5,12 +5,13 @@ import random
 import re
 
 import numpy as np
+import pytest
 from random_graphs import fill_storage, full_range
 
 import nngen_like as ng
 from nngen_like.api.generate import generate
 from nngen_like.hardware.synthesis import TARGETS
-from nngen_like.hardware.synthesis.tools import find_tool, run_tool
+from nngen_like.hardware.synthesis.tools import run_tool
 from nngen_like.runtime.simulator import run_samples
 
 
@@ -22,29 +23,40 @@ def convolution():
     return result
 
 
-def xilinx_netlist(accelerator, folder):
+# Yosys's models of the 7-series block RAMs have no behaviour, so there the buffers go into LUT RAMs.
+FAMILIES = {
+    "xc7": ("-nobram", "xilinx", {"DSP48E1", "RAM32M", "CARRY4", "LUT6", "FDRE"}),
+    "ice40": ("", "ice40", {"SB_MAC16", "SB_RAM40_4K", "SB_CARRY", "SB_LUT4"}),
+}
+
+
+def synthesized(accelerator, family, folder):
     """The netlist, and Yosys's models of the cells."""
     (folder / "design.v").write_text(accelerator.verilog)
+    options, library, _ = FAMILIES[family]
     steps = [
-        "read_verilog design.v",
-        # Yosys's models of the block RAMs have no behaviour, so the buffers go into LUT RAMs.
-        f"{TARGETS['xc7'].script} -nobram -top {accelerator.top}",
+        f"read_verilog design.v; hierarchy -top {accelerator.top}",
+        f"{TARGETS[family].script} {options} -top {accelerator.top}",
         # As a bitstream does. Gates spread an unknown value further than the RTL's `if` does.
         "setundef -zero -params",
         "splitnets",  # Icarus passes a whole vector on when one bit of it changes
         "opt_clean -purge",
         "write_verilog -noattr netlist.v",
-        "write_file models.v +/xilinx/cells_sim.v",
+        f"write_file models.v +/{library}/cells_sim.v",
     ]
-    run_tool(find_tool("yosys"), folder, "-q", "-p", "; ".join(steps))
-    return (folder / "netlist.v").read_text(), (folder / "models.v").read_text()
+    run_tool(TARGETS[family].yosys, folder, "-q", "-p", "; ".join(steps))
+    models = "`define NO_ICE40_DEFAULT_ASSIGNMENTS\n" + (folder / "models.v").read_text()
+    return (folder / "netlist.v").read_text(), models
 
 
-def test_the_xilinx_netlist_gives_the_bits_and_cycles_of_its_rtl(tmp_path):
+@pytest.mark.parametrize("family", ["ice40", pytest.param("xc7", marks=pytest.mark.long)])
+@pytest.mark.parametrize("packed", [True, pytest.param(False, marks=pytest.mark.long)])
+def test_the_netlist_gives_the_bits_and_cycles_of_its_rtl(family, packed, tmp_path):
     result = convolution()
-    rtl = generate(result, "net", {"multipliers": 4}).accelerator
-    netlist, models = xilinx_netlist(rtl, tmp_path)
-    assert {"DSP48E1", "RAM32M", "CARRY4", "LUT6", "FDRE"} <= set(re.findall(r"^  (\w+) ", netlist, re.M))
+    rtl = generate(result, "net", {"array_inputs": 2, "array_outputs": 2, "dsp_packing": packed}).accelerator
+    netlist, models = synthesized(rtl, family, tmp_path)
+    assert FAMILIES[family][2] <= set(re.findall(r"^  (\w+) ", netlist, re.M))
+    assert ("Two filters share each multiplier" in rtl.verilog) == packed
     assert "always" not in netlist
 
     pixels = full_range(random.Random(2), ng.int8, rtl.inputs[0].shape)

@@ -1,4 +1,4 @@
-"""Which files of a bundle's folder a build wrote. All the others are the user's."""
+"""Which files of a bundle's or a bitstream's folder a build wrote. All the others are the user's."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def record_of(files: Mapping[str, bytes]) -> bytes:
 
 def built_files(folder: Path) -> dict[str, bool]:
     """Each file that a build wrote there, by its path in the folder, and whether it is still as it was written."""
-    if not is_bundle(folder):
+    if not (is_bundle(folder) or (folder / RECORD).is_file()):
         return {}
     found = {}
     for name, checksum in _checksums(folder).items():

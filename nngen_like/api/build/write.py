@@ -16,7 +16,9 @@ from nngen_like.operators.graph import host_values
 from nngen_like.runtime import Bundle
 from nngen_like.runtime.drivers import driver_files
 from nngen_like.runtime.manifest import bundle_files, is_bundle
+from nngen_like.runtime.simulator.bench import module_name
 from nngen_like.runtime.simulator.runs import testbench_files
+from nngen_like.verilog.fusesoc import core_file
 
 from .record import RECORD, built_files, record_of
 
@@ -31,6 +33,10 @@ def check_destination(folder: Path) -> None:
         raise InputError(f"cannot write the bundle {folder}: {error.strerror}") from None
     if not is_free:
         raise InputError(f"{folder} exists and is not a bundle, so it is left alone; choose another folder")
+    check_outside(folder)
+
+
+def check_outside(folder: Path) -> None:
     if Path.cwd().is_relative_to(folder.resolve()):
         raise InputError(f"a build swaps the folder {folder} for a new one, and you are in it; run it from outside")
 
@@ -51,11 +57,18 @@ def write_bundle(
     files |= {} if bundle.accelerator.streams else driver_files(bundle)
     if not bundle.ends.cache or len(bundle.parameters) <= _MOST_BYTES_IN_A_BENCH:
         files |= testbench_files(bundle.accelerator, bundle.parameters, inputs, expected, calls)
-    files[RECORD] = record_of(files)
+    bench = module_name(bundle.accelerator, "testbench") if "testbench.v" in files else None
+    write_built(folder, files | core_file(bundle.accelerator.top, bench), sources)
+
+
+def write_built(folder: Path, files: Mapping[str, bytes], sources: Iterable[Path | None] = ()) -> None:
+    """In place of all that an earlier call wrote there."""
     try:
-        renamed = _write(folder.resolve(), files, {path.resolve() for path in sources if path})
+        renamed = _write(
+            folder.resolve(), {**files, RECORD: record_of(files)}, {path.resolve() for path in sources if path}
+        )
     except OSError as error:
-        raise InputError(f"cannot write the bundle {folder}: {error.strerror or error}") from None
+        raise InputError(f"cannot write {folder}: {error.strerror or error}") from None
     for name, spare in renamed.items():
         warnings.warn(f"{folder / name} had changed since it was built; that version is now {spare}", stacklevel=2)
 
@@ -76,12 +89,18 @@ def _write(folder: Path, files: Mapping[str, bytes], sources: Collection[Path]) 
     return renamed
 
 
+def check_names(folder: Path, names: Iterable[str]) -> None:
+    """Before long work, whose files would then find no place."""
+    for name in sorted({*names} - built_files(folder.resolve()).keys()):
+        _check_free(folder, name)
+
+
 def _check_free(folder: Path, name: str) -> None:
     above = [folder / each for each in Path(name).parents[:-1]]
     for path in *(each for each in above if each.is_symlink() or not each.is_dir()), folder / name:
         if os.path.lexists(path):
             raise InputError(
-                f"the bundle needs the name {path}, and no build wrote what is there, so nothing was changed; "
+                f"the build needs the name {path}, and no build wrote what is there, so nothing was changed; "
                 "move it, or choose another folder"
             )
 

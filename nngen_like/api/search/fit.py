@@ -46,7 +46,8 @@ def check_against(board: Board, given: Mapping[str, Any]) -> None:
 def shortfall(plan: Plan, board: Board) -> str:
     return " and ".join(
         f"{plan.resources[name]:,g} {name}, {over:,g} more than the {board.usable[name]:,g} allowed "
-        f"({board.resources[name]:,g} less {board.headroom[name]:g}% headroom)"
+        f"({board.resources[name]:,g} less {board.headroom[name]:g}% headroom"
+        + (f", and {board.soc.cells[name]:,} for its system)" if board.soc and name in board.soc.cells else ")")
         for name, over in board.excess(plan.resources).items()
     )
 
@@ -89,7 +90,7 @@ def does_not_fit(plan: Plan, board: Board, given: Mapping[str, Any]) -> str:
     if all(plan.resources[name] <= held for name, held in board.resources.items()):
         remedies.append("lower [headroom] in a board file")
     others = (each for each in map(load_board, board_names()) if each.family == board.family)
-    if larger := [each.name for each in others if not each.excess(plan.resources)]:
+    if larger := [each.name for each in others if not each.for_config(plan.config).excess(plan.resources)]:
         remedies.append(f"take a larger board ({', '.join(larger)})")
     held = ""
     if plan.config.get("interface") == "stream":

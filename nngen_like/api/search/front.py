@@ -96,9 +96,10 @@ def tune(
         raise InputError(f"simulator must be 'icarus' or 'verilator', not {simulator!r}")
     if not isinstance(executor, Executor | None):
         raise InputError("executor must be a concurrent.futures.Executor; for Dask, give client.get_executor()")
-    results, chosen = as_tensors(outputs), None if board is None else load_board(board)
+    results = as_tensors(outputs)
     weights = stored_weights(results) if simulate else {}
     given = given_options(config, options, ("simulate", "synthesize", "simulator", "executor"))
+    chosen = None if board is None else load_board(board).for_config(given)
     front = _explore(start_search(results, given, chosen, target, cache), chosen)
 
     simulations = [simulation_task(each.plan, weights, simulator) for each in front[:simulate]]

@@ -48,7 +48,7 @@ def plan(
         target = engine.family
     if board is None:
         return planner(results, _family(target, None), cache)(given)
-    return start_search(results, given, load_board(board), target, cache).fastest()
+    return start_search(results, given, load_board(board).for_config(given), target, cache).fastest()
 
 
 def given_options(

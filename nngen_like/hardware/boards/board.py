@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tomllib
 from collections.abc import Collection, Mapping
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +17,7 @@ from nngen_like.core.records import checked, checked_fields, nearest
 from nngen_like.hardware.config import parse_config
 from nngen_like.hardware.synthesis import SPEED_GRADES, TARGETS
 
+from .soc import Soc
 from .wiring import Wiring
 
 USUAL_MHZ = 100.0
@@ -46,10 +47,19 @@ class Board:
     speed_grade: int = SPEED_GRADES[0]  # of an ECP5
     has_memory: bool = True
     wiring: Wiring | None = None
+    soc: Soc | None = None
 
     @property
     def usable(self) -> dict[str, float]:
-        return {name: held * (100 - self.headroom[name]) // 100 for name, held in self.resources.items()}
+        taken = self.soc.cells if self.soc else {}
+        return {
+            name: held * (100 - self.headroom[name]) // 100 - taken.get(name, 0)
+            for name, held in self.resources.items()
+        }
+
+    def for_config(self, config: Mapping[str, Any]) -> Board:
+        """A stream design has no system around it."""
+        return replace(self, soc=None) if config.get("interface") == "stream" else self
 
     def excess(self, used: Mapping[str, float]) -> dict[str, float]:
         """How far a design reaches into the headroom, or beyond, for each resource where it does."""
@@ -86,7 +96,8 @@ def load_board(board: Board | str | PathLike[str]) -> Board:
 
 
 def _board(name: str, data: dict[str, Any]) -> Board:
-    _check_keys("it", data, ["family", *_MEMORY_KEYS, "clock_mhz", "speed_grade", "resources", "headroom", "bitstream"])
+    tables = "resources", "headroom", "bitstream", "soc"
+    _check_keys("it", data, ["family", *_MEMORY_KEYS, "clock_mhz", "speed_grade", *tables])
     family = data.get("family")
     if not isinstance(family, str) or family not in TARGETS:
         raise InputError(
@@ -115,17 +126,21 @@ def _board(name: str, data: dict[str, Any]) -> Board:
             f"speed_grade is 6, 7 or 8, and only for the family 'ecp5'; correct {grade!r}, or leave it out"
         )
     held = {each: resources[each] for each in names}
-    return Board(name, family, held, headroom, memory, clock, grade, has_memory, _wiring(data))
+    if soc := _record(Soc, data, "soc"):
+        _check_keys("cells in [soc]", soc.cells, names)
+    return Board(
+        name, family, held, headroom, memory, clock, grade, has_memory, _record(Wiring, data, "bitstream"), soc
+    )
 
 
-def _wiring(data: Mapping[str, Any]) -> Wiring | None:
-    if "bitstream" not in data:
+def _record(kind: Any, data: Mapping[str, Any], table: str) -> Any:
+    if table not in data:
         return None
-    given = checked(_Table, data["bitstream"], "bitstream")
-    _check_keys("[bitstream]", given, [each.name for each in fields(Wiring)])
-    if missing := [each.name for each in fields(Wiring) if each.default is MISSING and each.name not in given]:
-        raise InputError(f"[bitstream] must also give {', '.join(missing)}")
-    return Wiring(**checked_fields(Wiring, given, "{} in [bitstream]".format))
+    given = checked(_Table, data[table], table)
+    _check_keys(f"[{table}]", given, [each.name for each in fields(kind)])
+    if missing := [each.name for each in fields(kind) if each.default is MISSING and each.name not in given]:
+        raise InputError(f"[{table}] must also give {', '.join(missing)}")
+    return kind(**checked_fields(kind, given, f"{{}} in [{table}]".format))
 
 
 def _numbers(data: Mapping[str, Any], table: str, names: list[str], kind: Any) -> dict[str, float]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from nngen_like.core.errors import InputError
 
 from .logic_delay import PathStep, critical_path
-from .tools import find_tool, run_tool
+from .tools import find_tool, find_yosys, run_tool
 
 ECP5_PLACER = "--placer", "static"  # the usual one packs a design with many DSPs too tightly to route
 _AIMED_MHZ = 100
@@ -28,6 +28,11 @@ class Target:
     script: str
     resources: Mapping[str, Mapping[str, float]]
     device: Mapping[str, int] | None = None  # what the device holds, where there is a router for it
+    least_yosys: float = 0
+
+    @property
+    def yosys(self) -> str:
+        return find_yosys(self.least_yosys) if self.least_yosys else find_tool("yosys")
 
 
 _XILINX_LUTS = {"LUT?": 1, "SRL*": 1, "RAM??X1S": 1, "RAM??X1D": 2, "RAM128X1S": 2}
@@ -71,6 +76,7 @@ TARGETS = {
         "memory_libmap -lib +/ice40/brams.txt -logic-cost-ram 0.25 -logic-cost-rom 0.025; "
         "techmap -map +/ice40/brams_map.v; synth_ice40 -dsp -run map_ffram:",
         {"LUT": {"SB_LUT4": 1}, "FF": {"SB_DFF*": 1}, "MAC16": {"SB_MAC16": 1}, "BRAM4": {"SB_RAM40_4K*": 1}},
+        least_yosys=0.71,  # the netlist test passes with it, and finds wrong sums with 0.23
     ),
 }
 
@@ -90,7 +96,8 @@ class Report:
 
 
 def synthesize(verilog: str, top: str, family: str, route: bool = True, speed_grade: int = SPEED_GRADES[0]) -> Report:
-    target, yosys = TARGETS[family], find_tool("yosys")
+    target = TARGETS[family]
+    yosys = target.yosys
     router = find_tool("nextpnr-ecp5") if route and target.device else None
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -111,7 +118,7 @@ def map_to_cells(verilog: str, top: str, target: Target, folder: Path, keep: boo
     """Yosys's version, and the resources. To `keep` the netlist, it writes netlist.json."""
     (folder / "design.v").write_text(verilog, "utf-8")
     steps = [_reading(top, target), f"{target.script} -top {top}", "tee -q -o cells.json stat -json"]
-    run_tool(find_tool("yosys"), folder, "-q", "-p", "; ".join(steps + ["write_json netlist.json"] * keep))
+    run_tool(target.yosys, folder, "-q", "-p", "; ".join(steps + ["write_json netlist.json"] * keep))
     statistics = json.loads((folder / "cells.json").read_text("utf-8"))
     return statistics["creator"].partition(" (")[0], _count(target, statistics["design"]["num_cells_by_type"])
 

@@ -20,3 +20,10 @@ def c_string(text: str) -> str:
     """Safe in a comment too: a model's names may hold quotes, trigraphs and comment marks."""
     characters = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\?*' else f"\\{byte:03o}" for byte in text.encode())
     return f'"{"".join(characters)}"'
+
+
+def c_message(status: int) -> str:
+    """The first words of the driver's own message for one of its statuses."""
+    names = re.findall(r"^    (ACCEL_\w+),?$", c_file("driver.h", "accel"), re.MULTILINE)
+    found = status < len(names) and re.search(rf'case {names[status]}:\s+return "(.*?)"', c_file("driver.c", "accel"))
+    return found[1] if found else f"the unknown status {status}"

@@ -1,5 +1,5 @@
 // One write port and one read port, as every FPGA's block RAM has.
-// The schedule never uses a word that is read while it is written.
+// The schedule never uses a word that is read while it is written. The attribute tells Yosys so, and the comment Quartus.
 module DESIGN_ram #(
   parameter WIDTH = 8,
   parameter ADDRESS_BITS = 9,
@@ -27,12 +27,17 @@ module DESIGN_ram #(
         read_data <= words[read_address];
       end
     end else begin : plain
-      (* no_rw_check *) reg [WIDTH-1:0] words [0:(1 << ADDRESS_BITS)-1];
+      (* no_rw_check *) reg [WIDTH-1:0] words [0:(1 << ADDRESS_BITS)-1] /* synthesis ramstyle = "no_rw_check" */;
       integer p;
 
       if (ZEROED != 0) begin : zeroed
-        integer i;
-        initial for (i = 0; i < 1 << ADDRESS_BITS; i = i + 1) words[i] = 0;
+        // Quartus gives up a loop after 5,000 turns.
+        localparam TURNS = ADDRESS_BITS > 10 ? 1024 : 1 << ADDRESS_BITS;
+        genvar first;
+        for (first = 0; first < 1 << ADDRESS_BITS; first = first + TURNS) begin : part
+          integer i;
+          initial for (i = 0; i < TURNS; i = i + 1) words[first + i] = 0;
+        end
       end
 
       always @(posedge clk) begin

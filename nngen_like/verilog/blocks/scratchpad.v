@@ -47,7 +47,7 @@ module DESIGN_scratchpad #(
           from_ram <= words[read_row];
         end
       end else begin : plain
-        (* no_rw_check *) reg [WIDTH-1:0] words [0:ROWS-1];
+        (* no_rw_check *) reg [WIDTH-1:0] words [0:ROWS-1] /* synthesis ramstyle = "no_rw_check" */;
 
         always @(posedge clk) begin
           if (writing[b]) words[write_row] <= written[b*WIDTH +: WIDTH];

@@ -12,7 +12,7 @@ module DESIGN_word_ram #(
   input  wire [ADDRESS_BITS-1:0] read_address,
   output reg  [WIDTH-1:0]        read_data
 );
-  (* no_rw_check *) reg [WIDTH-1:0] words [0:WORDS-1];
+  (* no_rw_check *) reg [WIDTH-1:0] words [0:WORDS-1] /* synthesis ramstyle = "no_rw_check" */;
 
   always @(posedge clk) begin
     if (write) words[write_address] <= write_data;

@@ -3,7 +3,8 @@
 module DESIGN_write_channel #(
   parameter BUS_BITS = 64,
   parameter WORD_BITS = 64,  // a word of results may fill several bus words
-  parameter PART_BITS = 1
+  parameter PART_BITS = 1,
+  parameter OPEN_BITS = 4    // up to 2**OPEN_BITS bursts await their answers
 ) (
   input  wire                  clk,
   input  wire                  reset,
@@ -29,25 +30,25 @@ module DESIGN_write_channel #(
   reg [PART_BITS-1:0] part;
   reg writes;
   wire [7:0] burst_length;
-  wire [4:0] unsent, unanswered;
+  wire [OPEN_BITS:0] unsent, unanswered;
   wire burst_waits, awaiting_answer, answer_ends_command;
   wire [WORD_BITS-1:0] shifted = WORD_BITS > BUS_BITS ? word >> {part, {$clog2(BUS_BITS){1'b0}}} : word;
-  wire unused = &{unsent, unanswered[3:0], shifted};
+  wire unused = &{unsent, unanswered[OPEN_BITS-1:0], shifted};
 
   wire send = (!wvalid || wready) && burst_waits && (word_valid || clear);
   wire last = beat == burst_length;
 
-  assign allowed = !unanswered[4];
+  assign allowed = !unanswered[OPEN_BITS];
   assign idle = !awaiting_answer;
   assign command_answered = bvalid && answer_ends_command;
   assign word_taken = send && part == last_part;
   assign wstrb = {BUS_BITS/8{writes}};
 
-  DESIGN_fifo #(8, 4) lengths (
+  DESIGN_fifo #(8, OPEN_BITS) lengths (
     .clk(clk), .clear(reset), .push(announced), .data(length),
     .pop(send && last), .head(burst_length), .valid(burst_waits), .level(unsent)
   );
-  DESIGN_fifo #(1, 4) answers (
+  DESIGN_fifo #(1, OPEN_BITS) answers (
     .clk(clk), .clear(reset), .push(announced), .data(ends_command),
     .pop(bvalid), .head(answer_ends_command), .valid(awaiting_answer), .level(unanswered)
   );

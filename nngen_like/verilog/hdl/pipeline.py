@@ -10,6 +10,7 @@ import veriloggen as vg
 
 from nngen_like.core.formula import BITWISE, Expr, nodes
 from nngen_like.core.formula.stages import Stages, assign_stages, is_rewired, is_wiring, own_latency, width_of
+from nngen_like.hardware.area.families import FAMILIES
 from nngen_like.hardware.engine import Buffer
 
 from .circuit import Circuit, Library
@@ -110,6 +111,8 @@ class _Builder:
             return
         name = self._name(node)
         value = self._wiring(node, first) if is_wiring(node) else self._logic(node, name)
+        if node.kind == "multiply" and width >= FAMILIES["xc7"].dsp.least_product_bits:
+            self._circuit.verbatim('(* use_dsp = "yes" *)')  # else Vivado builds a small product of LUTs
         if first in stages and not isinstance(value, Bits):
             value = self._circuit.wire(name, width, value).as_signed(signed)
         self._values[node, first] = value

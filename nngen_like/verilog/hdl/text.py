@@ -59,6 +59,7 @@ _JOINED_LINES = (
     (r"^( *wire (?:\[\d+:0\] )?(\w+));\n *assign \2 =", r"\1 ="),
     (r"^( *)if\((.*)\) begin\n *(\S.*;)\n *end$", r"\1if (\2) \3"),
     (r"^( *(?:\d+'d\d+|default):) begin\n *(\S.*;)\n *end$", r"\1 \2"),
+    (r"^( *\(\* use_dsp .*\*\))\n+ *", r"\1 "),
     (r"\bif\(", "if ("),
     (r"\n\n\n+", "\n\n"),
 )
