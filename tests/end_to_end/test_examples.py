@@ -25,8 +25,9 @@ def run_script(path, folder, *arguments):
 
 def test_every_example_is_run_here():
     needs_a_data_set = {"train_digits.py"}
+    has_its_own_tests = {"litex_soc.py"}
     examples = {path.name for path in ROOT.glob("examples/*.py")}
-    assert examples - needs_a_data_set == {"detect.py", "extern.py", "small_cnn.py", *KERNELS}
+    assert examples - needs_a_data_set - has_its_own_tests == {"detect.py", "extern.py", "small_cnn.py", *KERNELS}
 
 
 def test_small_cnn(tmp_path):

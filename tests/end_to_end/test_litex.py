@@ -4,6 +4,8 @@ import importlib.util
 import random
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -117,6 +119,19 @@ def test_an_artys_project_stands_alone_and_keeps_what_the_user_edited(capsys):
     (folder / "nngen_soc.xdc").write_text("mine")
     assert main(command) == 0
     assert (folder / "nngen_soc.xdc.edited").read_text() == "mine"
+
+
+def test_the_example_gives_headers_and_the_interrupt_for_other_firmware():
+    build("--multipliers 8 --host MaxPool")
+    example = Path(__file__).parents[2] / "examples/litex_soc.py"
+    subprocess.run(
+        [sys.executable, example, "out", "--board", "ulx3s-85f", "-o", "soc"], check=True, capture_output=True
+    )
+    headers, soc = Path("soc/software/include/generated"), Path("soc/gateware/soc.v").read_text()
+    assert "#define ACCELERATOR_BASE 0x80000000" in (headers / "mem.h").read_text()
+    line = re.search(r"#define ACCELERATOR_INTERRUPT (\d+)", (headers / "soc.h").read_text())[1]
+    wire = re.search(r"\.irq *\((\w+)\)", soc)[1]
+    assert re.search(rf"interrupt\[{line}\] <?= {wire};", soc)
 
 
 @pytest.mark.parametrize(

@@ -72,3 +72,11 @@ def test_the_bus_checker_catches_a_broken_design(right, wrong, complaint):
     broken = replace(accelerator, verilog=accelerator.verilog.replace(right, wrong))
     with pytest.raises(ng.SimulationError, match=complaint):
         run_samples(broken, ng.export_ndarray(ng.relu(x)), [[x.value]], stall_percent=50)
+
+
+def test_an_old_verilator_is_refused_by_name(tmp_path, monkeypatch):
+    (program := tmp_path / "verilator").write_text("#!/bin/sh\necho Verilator 4.038 2020-07-11\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    with pytest.raises(ng.InputError, match=r"Verilator 4\.038 is too old, as 5\.002"):
+        ng.simulate(ng.relu(x := ng.placeholder(ng.int8, (4,))), {x: [1, 2, 3, 4]}, simulator="verilator")

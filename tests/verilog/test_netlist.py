@@ -6,12 +6,16 @@ import re
 
 import numpy as np
 import pytest
+from bundles import compiled
 from random_graphs import fill_storage, full_range
 
 import nngen_like as ng
 from nngen_like.api.generate import generate
+from nngen_like.cli.demo.digits import MODEL, load_digits
 from nngen_like.hardware.synthesis import TARGETS
-from nngen_like.hardware.synthesis.tools import run_tool
+from nngen_like.hardware.synthesis.tools import find_tool, run_tool
+from nngen_like.onnx_import import import_model, load_model
+from nngen_like.runtime import run_bundle
 from nngen_like.runtime.simulator import run_samples
 
 
@@ -44,7 +48,7 @@ def synthesized(accelerator, family, folder):
         "write_verilog -noattr netlist.v",
         f"write_file models.v +/{library}/cells_sim.v",
     ]
-    run_tool(TARGETS[family].yosys, folder, "-q", "-p", "; ".join(steps))
+    run_tool(find_tool("yosys"), folder, "-q", "-p", "; ".join(steps))
     models = "`define NO_ICE40_DEFAULT_ASSIGNMENTS\n" + (folder / "models.v").read_text()
     return (folder / "netlist.v").read_text(), models
 
@@ -68,3 +72,14 @@ def test_the_netlist_gives_the_bits_and_cycles_of_its_rtl(family, packed, tmp_pa
     np.testing.assert_equal(from_gates.outputs, from_rtl.outputs)
     np.testing.assert_equal(from_gates.outputs, ng.eval([result], image=pixels))
     assert from_gates.cycles == from_rtl.cycles
+
+
+@pytest.mark.long
+def test_the_demos_ice40_netlist_classifies_as_its_rtl(tmp_path):
+    """Its weights and programs lie in block RAMs."""
+    calibration, images, _ = load_digits()
+    config = {"interface": "stream", "array_inputs": 2, "array_outputs": 2}
+    bundle = compiled(import_model(load_model(MODEL)), {"image": calibration}, "net", config)
+    gates = dataclasses.replace(bundle.accelerator, verilog="".join(synthesized(bundle.accelerator, "ice40", tmp_path)))
+    results = run_bundle(dataclasses.replace(bundle, accelerator=gates), {"image": images[:1]}, "icarus")
+    np.testing.assert_equal(results.outputs, run_bundle(bundle, {"image": images[:1]}).outputs)

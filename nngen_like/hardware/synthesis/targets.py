@@ -12,7 +12,7 @@ from pathlib import Path
 from nngen_like.core.errors import InputError
 
 from .logic_delay import PathStep, critical_path
-from .tools import find_tool, find_yosys, run_tool
+from .tools import find_tool, run_tool
 
 ECP5_PLACER = "--placer", "static"  # the usual one packs a design with many DSPs too tightly to route
 _AIMED_MHZ = 100
@@ -28,13 +28,21 @@ class Target:
     script: str
     resources: Mapping[str, Mapping[str, float]]
     device: Mapping[str, int] | None = None  # what the device holds, where there is a router for it
-    least_yosys: float = 0
-
-    @property
-    def yosys(self) -> str:
-        return find_yosys(self.least_yosys) if self.least_yosys else find_tool("yosys")
 
 
+_ICE40_SCRIPT = "; ".join(
+    [
+        "setattr -unset ram_style a:ram_style=distributed",  # it has no LUT RAM
+        # With -dsp, Yosys 0.23 and 0.71 move adders and registers into the DSPs, and the netlist's sums come out wrong.
+        "synth_ice40 -run :coarse; opt -nodffe -nosdff; wreduce",
+        "techmap -map +/mul2dsp.v -map +/ice40/dsp_map.v -D DSP_NAME=$__MUL16X16 -D DSP_Y_MINWIDTH=11 "
+        "-D DSP_A_MAXWIDTH=16 -D DSP_B_MAXWIDTH=16 -D DSP_A_MINWIDTH=2 -D DSP_B_MINWIDTH=2",
+        "chtype -set $mul t:$__soft_mul; synth_ice40 -run coarse:map_ram",
+        # It has few block RAMs, so small memories go to logic sooner than Yosys would have them.
+        "memory_libmap -lib +/ice40/brams.txt -logic-cost-ram 0.25 -logic-cost-rom 0.025",
+        "techmap -map +/ice40/brams_map.v; synth_ice40 -run map_ffram:",
+    ]
+)
 _XILINX_LUTS = {"LUT?": 1, "SRL*": 1, "RAM??X1S": 1, "RAM??X1D": 2, "RAM128X1S": 2}
 _XILINX_LUTS |= {"RAM??M": 4, "RAM128X1D": 4, "RAM256X1S": 4}
 _XILINX_BLOCKS: dict[str, Mapping[str, float]] = {
@@ -71,12 +79,8 @@ TARGETS = {
     ),
     "ice40": Target(
         "Lattice iCE40 UltraPlus",
-        # It has no LUT RAM and few blocks, so small memories go to logic sooner than Yosys would have them.
-        "setattr -unset ram_style a:ram_style=distributed; synth_ice40 -dsp -run :map_ram; "
-        "memory_libmap -lib +/ice40/brams.txt -logic-cost-ram 0.25 -logic-cost-rom 0.025; "
-        "techmap -map +/ice40/brams_map.v; synth_ice40 -dsp -run map_ffram:",
+        _ICE40_SCRIPT,
         {"LUT": {"SB_LUT4": 1}, "FF": {"SB_DFF*": 1}, "MAC16": {"SB_MAC16": 1}, "BRAM4": {"SB_RAM40_4K*": 1}},
-        least_yosys=0.71,  # the netlist test passes with it, and finds wrong sums with 0.23
     ),
 }
 
@@ -96,8 +100,7 @@ class Report:
 
 
 def synthesize(verilog: str, top: str, family: str, route: bool = True, speed_grade: int = SPEED_GRADES[0]) -> Report:
-    target = TARGETS[family]
-    yosys = target.yosys
+    target, yosys = TARGETS[family], find_tool("yosys")
     router = find_tool("nextpnr-ecp5") if route and target.device else None
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -118,7 +121,7 @@ def map_to_cells(verilog: str, top: str, target: Target, folder: Path, keep: boo
     """Yosys's version, and the resources. To `keep` the netlist, it writes netlist.json."""
     (folder / "design.v").write_text(verilog, "utf-8")
     steps = [_reading(top, target), f"{target.script} -top {top}", "tee -q -o cells.json stat -json"]
-    run_tool(target.yosys, folder, "-q", "-p", "; ".join(steps + ["write_json netlist.json"] * keep))
+    run_tool(find_tool("yosys"), folder, "-q", "-p", "; ".join(steps + ["write_json netlist.json"] * keep))
     statistics = json.loads((folder / "cells.json").read_text("utf-8"))
     return statistics["creator"].partition(" (")[0], _count(target, statistics["design"]["num_cells_by_type"])
 

@@ -35,17 +35,12 @@ def soc_board(bundle: Bundle, board: Board | str | None) -> Board:
 
 
 def check_soc(bundle: Bundle, board: Board) -> None:
-    accelerator, ports = bundle.accelerator, bundle.accelerator.ports
     if board.soc is None:
         names = ", ".join(each.name for each in _with_systems())
         raise InputError(f"{board.name} has no LiteX system; give one of {names}, or a board file with a table [soc]")
-    if accelerator.streams:
+    if bundle.accelerator.streams:
         raise InputError("a stream design needs no processor; run it with --backend verilator")
     check_servable(bundle)
-    if (ports.maxi_ports, ports.maxi_addrwidth, ports.saxi_datawidth) != (1, 32, 32):
-        raise InputError(
-            f"the system takes one master, with 32-bit addresses and registers; build with --board {board.name}"
-        )
     if not importlib.util.find_spec("litex_boards"):
         raise InputError("LiteX is not installed; in a clone, run `pip install '.[litex]'`")
 

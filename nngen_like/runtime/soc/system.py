@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from litedram import modules
@@ -14,7 +15,7 @@ from litex.soc.integration.builder import Builder
 from litex.soc.integration.soc import SoCRegion
 from litex.soc.integration.soc_core import SoCCore
 from litex.soc.interconnect.axi import AXILiteInterface
-from migen import ClockSignal, Instance, ResetSignal
+from migen import ClockSignal, Instance, Module, ResetSignal, Signal
 
 from nngen_like.core.errors import InputError
 from nngen_like.hardware.accelerator import Accelerator
@@ -38,12 +39,13 @@ _MASTER = {"aw": _BURST, "ar": _BURST, "w": ("valid", "ready", "data", "strb", "
 _MASTER |= {"b": ("valid", "ready", "resp"), "r": ("valid", "ready", "data", "resp", "last")}
 
 
-def board_system(board: Board, mhz: float) -> SoCCore:
+def board_system(board: Board, mhz: float, **more: Any) -> SoCCore:
+    """`more` has further arguments of LiteX's."""
     assert board.soc is not None
     try:
         target = importlib.import_module(f"litex_boards.targets.{board.soc.target}")
         options = _OPTIONS | {"uart_baudrate": BAUD, "l2_size": 0, "with_led_chaser": False, "ident_version": False}
-        return target.BaseSoC(sys_clk_freq=mhz * 1e6, **options | board.soc.options)
+        return target.BaseSoC(sys_clk_freq=mhz * 1e6, **options | board.soc.options | more)
     except (ImportError, KeyError, ValueError, AssertionError) as error:
         raise InputError(
             f"LiteX cannot make {board.name} at {mhz:g} MHz ({error!r}); check [soc] and --clock"
@@ -81,7 +83,15 @@ def simulated_system(board: Board) -> SoCCore:
 
 
 def add_accelerator(soc: SoCCore, accelerator: Accelerator) -> None:
-    ports = accelerator.ports
+    """To any LiteX system that has an `sdram` and no L2 cache. The caller adds the core's Verilog to its platform."""
+    ports, held = accelerator.ports, soc.bus.regions["main_ram"].size
+    if (ports.maxi_ports, ports.maxi_addrwidth, ports.saxi_datawidth) != (1, 32, 32):
+        raise InputError("the system takes one master, with 32-bit addresses and registers; build with its --board")
+    if accelerator.address_space > held:
+        raise InputError(
+            f"the model needs {accelerator.address_space:,} bytes, and the board has {held:,}; "
+            "take a smaller model or a larger board"
+        )
     soc.dram_port = DramPort(soc.sdram.crossbar.get_port(), ports.maxi_datawidth, soc.bus.regions["main_ram"].origin)
     maxi, saxi = soc.dram_port.axi, AXILiteInterface()
     soc.bus.add_slave("accelerator", saxi, SoCRegion(_REGISTERS, _REGISTER_BYTES, cached=False))
@@ -95,6 +105,11 @@ def add_accelerator(soc: SoCCore, accelerator: Accelerator) -> None:
                 way = "o" if sends != (field == "ready") else "i"
                 pins[f"{way}_{name}_{channel}{field}"] = getattr(getattr(bus, channel), field)
     pins |= {f"i_saxi_{channel}{hint}": 0 for channel in ("aw", "ar") for hint in ("cache", "prot")}
+    if ports.interrupt_enable and soc.irq.enabled:
+        soc.accelerator = Module()
+        soc.accelerator.ev = SimpleNamespace(irq=Signal())  # LiteX's EventManager would repeat the core's own mask
+        pins[f"o_{ports.interrupt_name}"] = soc.accelerator.ev.irq
+        soc.irq.add("accelerator")
     soc.specials += Instance(accelerator.top, **pins)
 
 
