@@ -27,7 +27,9 @@ def movers(folder: Path) -> Iterator[Path]:
         weights = numpy_helper.from_array(np.random.default_rng(0).normal(size=(size, size)).astype(np.float32), "w")
         x, y = (helper.make_tensor_value_info(each, onnx.TensorProto.FLOAT, [rows, size]) for each in "xy")
         graph = helper.make_graph([helper.make_node("MatMul", ["x", "w"], ["y"])], name, [x], [y], [weights])
-        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), folder / f"{name}.onnx")
+        onnx.save(
+            helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), folder / f"{name}.onnx"
+        )
         yield folder / f"{name}.onnx"
 
 
@@ -35,7 +37,9 @@ def measure(model: Path, board: str, folder: Path) -> str:
     command = [sys.executable, "-m", "nngen_like", "build", model, "-o", folder, "--board", board, "--allow-inaccurate"]
     subprocess.run(command, check=True, capture_output=True)
     bundle, plan = open_bundle(folder), ng.load_plan(folder / "plan.json")
-    (cycles,) = run_bundle(bundle, noise_samples(bundle.input_ports, 1), "litex", allow_out_of_range=True, board=board).cycles
+    (cycles,) = run_bundle(
+        bundle, noise_samples(bundle.input_ports, 1), "litex", allow_out_of_range=True, board=board
+    ).cycles
     cells = model.stem, plan.multipliers, f"{plan.cycles:,}", f"{cycles:,}", f"{cycles / plan.cycles - 1:+.1%}"
     return f"| {' | '.join(map(str, cells))} | {(plan.bytes_read + plan.bytes_written) / cycles:.2f} |"
 

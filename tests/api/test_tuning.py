@@ -122,6 +122,7 @@ def command(line, model="residual block"):
     return main(line.split())
 
 
+@pytest.mark.long
 def test_the_command_confirms_on_a_dask_cluster(capsys):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}

@@ -100,7 +100,7 @@ def test_retrained_weights_give_the_same_verilog(tmp_path):
         ("build custom.onnx -o out", "acme.Relu is not supported"),
         ("build model.onnx -o data.npz", "not a bundle"),
         ("build model.onnx -o .", "not a bundle"),
-        ("build model.onnx -o data.npz/out --allow-inaccurate", "cannot write the bundle"),
+        ("build model.onnx -o data.npz/out --allow-inaccurate", "cannot write data.npz/out"),
         (f"{BUILD} --multipliers 0", "multipliers"),
         (f"{BUILD} --bus-bits 48", "48"),
         ("build model.onnx -o out --calibrate absent.npy", "cannot read the data absent.npy"),

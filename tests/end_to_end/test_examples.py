@@ -51,6 +51,7 @@ def test_custom_node(tmp_path):
     assert float(re.search(r"signal to noise is ([\d.]+) dB against NumPy", printed)[1]) > 28
 
 
+@pytest.mark.long
 def test_detect(tmp_path):
     """The detector has YOLOv8's output, and scores each cell of 8 by 8 pixels by its brightness."""
     net, pixels = Net(), np.zeros((64, 96, 3), np.uint8)

@@ -106,5 +106,5 @@ def test_any_plan_has_an_estimate_under_the_names_of_synthesis(seed):
 
 
 def test_an_unknown_family_is_refused():
-    with pytest.raises(ng.InputError, match="'xc7', 'ecp5', 'xcup', not 'ice40'"):
-        estimate(plan_of([dense()]), "ice40")
+    with pytest.raises(ng.InputError, match="'xc7', 'ecp5', 'ice40', 'xcup', not 'gowin'"):
+        estimate(plan_of([dense()]), "gowin")

@@ -40,12 +40,19 @@ def test_the_shipped_boards():
     assert {name: (luts, dsps, rams) for name, (luts, _, dsps, rams, *_) in counts.items()} == {
         "arty-a7-100t": (63_400, 240, 135),
         "arty-a7-35t": (20_800, 90, 50),
+        "icebreaker": (5_280, 8, 30),
         "kv260": (117_120, 1_248, 144),
         "pynq-z2": (53_200, 220, 140),
         "ultra96": (70_560, 360, 216),
         "ulx3s-85f": (83_640, 156, 208),
     }
     assert load_board("PYNQ_Z2") == load_board("pynq-z2")
+
+
+def test_only_a_design_with_memory_leaves_room_for_the_system():
+    arty = load_board("arty-a7-35t")
+    assert arty.for_config({"interface": "stream"}).usable["BRAM36"] == 47
+    assert arty.for_config({}).usable["BRAM36"] == 47 - 9
 
 
 def test_a_file_gives_headroom_and_memory(board):
@@ -60,7 +67,7 @@ def test_a_file_gives_headroom_and_memory(board):
         ("20_000", "20.000", "LUT in .resources. must be a whole number"),
         ("DSP48 = 24", "dsp = 24", "did you mean 'DSP48'"),
         ("FF = 40_000", "", "must also give FF"),
-        ("xc7", "ice40", "family = one of 'xc7', 'xcup', 'ecp5', not 'ice40'"),
+        ("xc7", "gowin", "family = one of 'xc7', 'xcup', 'ecp5', 'ice40', not 'gowin'"),
         ("= 32", "= 48", "bus_bits must be one of"),
         ("DSP48 = 0", "LUT = 0.25", "write LUT = 25"),
         ("DSP48 = 0", "LUT = 100", "a percentage"),

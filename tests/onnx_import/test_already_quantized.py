@@ -238,7 +238,7 @@ def between_products(net, make):
 
 REFUSED = {
     "in blocks": lambda n: product(
-        n, n.DequantizeLinear(n.constant(np.eye(4), np.int8), n.constant(np.ones((2, 4))), axis=0, block_size=2)
+        n, n.DequantizeLinear(n.constant(np.eye(4), np.int8), n.constant([[1] * 4, [3] * 4]), axis=0, block_size=2)
     ),
     "differ within an output channel": lambda n: product(n, pair(n, n.weight(4, 4), [1, 2, 3, 4], [0] * 4, axis=0)),
     "an activation must have one": lambda n: between_products(n, lambda x: pair(n, x, [1, 2, 3, 4], [0] * 4)),

@@ -10,6 +10,7 @@ import nngen_like as ng
 CALLS_IN_EVAL = 100
 CALLS_IN_A_DESIGN = 4
 NO_OPERATORS = {"eval", "is_elementwise_operator", "leaky_relu_base", "placeholder", "variable", "constant", "ragged"}
+INDEXED = {"take_rows", "top_k"}  # verilog/test_indexed.py has their references
 ON_REALS = {"real_function"}  # it has no integer meaning until it is quantized
 
 
@@ -18,7 +19,7 @@ def is_varied(expected):
 
 
 def test_every_exported_operator_has_a_row():
-    assert CASES.keys() | REAL_CASES.keys() == set(ng.operators.__all__) - NO_OPERATORS - ON_REALS
+    assert CASES.keys() | REAL_CASES.keys() == set(ng.operators.__all__) - NO_OPERATORS - ON_REALS - INDEXED
 
 
 @pytest.mark.parametrize("name", CASES)

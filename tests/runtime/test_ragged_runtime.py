@@ -112,13 +112,18 @@ def built(tmp_path_factory):
     )
 
 
-def test_rotary_positions_are_those_of_the_padded_batch(tmp_path):
-    model, samples = encoder(rotary=True), padded(6, 3, 4)
+def add_positions(net, x):
+    return net.Add(net.Relu(x), net.constant(net.rng.normal(size=(1, LONGEST, WIDTH))))
+
+
+@pytest.mark.parametrize(("options", "backend"), [({"rotary": True}, "icarus"), ({"between": add_positions}, "model")])
+def test_positions_are_those_of_the_padded_batch(options, backend, tmp_path):
+    model, samples = encoder(**options), padded(6, 3, 4)
     samples["mask"][1] = [0, 1, 0, 0, 1, 1]
     onnx.save(model, tmp_path / "model.onnx")
     np.savez(tmp_path / "data.npz", **padded(*RNG.integers(1, 7, 40)))
     assert main(f"build {tmp_path}/model.onnx -o {tmp_path}/out --calibrate {tmp_path}/data.npz --ragged".split()) == 0
-    got, seen = run_bundle(open_bundle(tmp_path / "out"), samples, "icarus").outputs["states"], samples["mask"] > 0
+    got, seen = run_bundle(open_bundle(tmp_path / "out"), samples, backend).outputs["states"], samples["mask"] > 0
     assert snr_db(run_onnxruntime(model, samples, 1)["states"][seen], got[seen]) > 22
 
 
@@ -304,10 +309,6 @@ def test_what_treats_each_token_alone_becomes_ragged(between, tmp_path, capsys):
     assert "matches the file" in capsys.readouterr().out
 
 
-def add_positions(net, x):
-    return net.Add(net.Relu(x), net.weight(1, LONGEST, WIDTH))
-
-
 def mix_tokens(net, x):
     return net.MatMul(net.weight(LONGEST, LONGEST), x)
 
@@ -316,7 +317,6 @@ def mix_tokens(net, x):
     ("options", "flags", "words"),
     [
         ({"masked": False}, "--ragged", "This model has none"),
-        ({"between": add_positions}, "--ragged", "depends on a token's position"),
         ({"between": mix_tokens}, "--ragged", "--ragged cannot build"),
         ({"pools_padding": True}, "--ragged", "'mean' depends on them"),
         ({}, "--ragged --max-tokens 5", "give from 6"),

@@ -17,7 +17,7 @@ TINY = {"input_buffer": 1, "weight_buffer": 1, "stage_buffer": 1}
         (19, 19, ng.int8, ng.int8, {"multipliers": 32, "maxi_datawidth": 64}),
         (19, 19, ng.uint8, ng.uint4, {"multipliers": 6, **TINY}),
         (3, 15, ng.int16, ng.int8, {"multipliers": 12, "schedule": {"layer": {"block": 4, "part": (2, 1, 4)}}}),
-        (1, 11, ng.int8, ng.int8, {"multipliers": 7, **TINY}),
+        pytest.param(1, 11, ng.int8, ng.int8, {"multipliers": 7, **TINY}, marks=pytest.mark.long),
         (1, 3, ng.int8, ng.int8, {"multipliers": 16, "maxi_datawidth": 128}),
     ],
 )

@@ -52,6 +52,7 @@ def verilog(intrinsic, layer=None, name="core", **config):
     return ng.to_verilog(layer or dense(), name, config={"intrinsic": intrinsic, **config}, silent=True)
 
 
+@pytest.mark.long
 def test_the_example_runs_resnet8_as_the_built_in_array_does(tmp_path):
     done = subprocess.run([sys.executable, EXAMPLE / "resnet8.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -52,6 +52,7 @@ def test_a_packed_image_has_no_padding(columns, input_buffer):
     assert image.memory_size == image.length
 
 
+@pytest.mark.long
 def test_a_reset_or_an_error_at_any_moment_leaves_the_next_run_right():
     rng, outputs = random.Random(0), inverted_residual(24, 6)
     plan = ng.plan(outputs, WHOLE_SYSTEM)

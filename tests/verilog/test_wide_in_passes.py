@@ -99,13 +99,13 @@ def seeds(quick, count):
     return [seed if seed < quick else pytest.param(seed, marks=pytest.mark.long) for seed in range(count)]
 
 
-@pytest.mark.parametrize("seed", seeds(5, 200))
+@pytest.mark.parametrize("seed", seeds(3, 200))
 def test_random_graphs_equal_eval(seed, tmp_path):
     outputs, config, conditions = narrow_array_case(seed)
     check(outputs, config, tmp_path, **conditions)
 
 
-@pytest.mark.parametrize("seed", seeds(2, 80))
+@pytest.mark.parametrize("seed", seeds(1, 80))
 def test_random_sequences_equal_eval(seed, tmp_path):
     rng, config = random.Random(seed), None
     while not config:

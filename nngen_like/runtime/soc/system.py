@@ -106,8 +106,8 @@ def add_accelerator(soc: SoCCore, accelerator: Accelerator) -> None:
                 pins[f"{way}_{name}_{channel}{field}"] = getattr(getattr(bus, channel), field)
     pins |= {f"i_saxi_{channel}{hint}": 0 for channel in ("aw", "ar") for hint in ("cache", "prot")}
     if ports.interrupt_enable and soc.irq.enabled:
-        soc.accelerator = Module()
-        soc.accelerator.ev = SimpleNamespace(irq=Signal())  # LiteX's EventManager would repeat the core's own mask
+        soc.accelerator = Module()  # with no EventManager, which would repeat the core's own mask
+        soc.accelerator.ev = SimpleNamespace(irq=Signal(name="accelerator_irq"))
         pins[f"o_{ports.interrupt_name}"] = soc.accelerator.ev.irq
         soc.irq.add("accelerator")
     soc.specials += Instance(accelerator.top, **pins)

@@ -128,5 +128,7 @@ def _store_row(
     late = dict(zip(flags, unit.registered(**{f"for_row_{name}": bits for name, bits in flags.items()}), strict=True))
     rows.store(
         [late.pop("value")],
-        {name: held[name] for name in ("row_combine", "pass_number", "row")} | late | {"mask": number(1, 1)},
+        {name: held[name] for name in ("row_combine", "pass_number", "row")}
+        | late
+        | {"mask": number(1, 1), "row_resume": number(0, 1)},
     )
