@@ -11,9 +11,10 @@ demo: $(INSTALLED) simulators
 	.venv/bin/python -m nngen_like demo -o build/digits-demo
 
 # The tests start many Pythons, and Verilator compiles its own library for each design unless it has ccache.
+# The workers fill the cores, so NumPy's own threads would only spin.
 test: $(INSTALLED) test-tools prover
 	@.venv/bin/python -m compileall -q nngen_like
-	OBJCACHE=ccache .venv/bin/python -m pytest -n auto --dist worksteal
+	OBJCACHE=ccache OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest -n auto --dist worksteal
 
 # Also the tests that take many minutes, or download a model, or compare with NNgen.
 test-all: $(INSTALLED) test-tools prover .venv/peer

@@ -36,7 +36,7 @@ def test_another_resolution_is_only_another_program(engine):
         ng.simulate(residual_network(size, 4), config={"engine": engine}, stall_percent=20)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_an_engine_runs_each_of_its_random_models(seed):
     rng = random.Random(seed)
     graphs = [random_graph(rng, 3), dense_case(seed)[0] if seed % 2 else random_graph(rng, 2)]

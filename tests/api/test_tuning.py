@@ -133,6 +133,7 @@ def test_the_command_confirms_on_a_dask_cluster(capsys):
     assert capsys.readouterr().out.count("measured") == 1
 
 
+@pytest.mark.long
 def test_a_design_from_the_front_can_be_built(capsys):
     assert command("tune model.onnx --board arty-a7-35t --multipliers 16 -o front") == 0
     assert command("build model.onnx --allow-inaccurate --plan front/design-2.json --board arty-a7-35t -o out") == 0

@@ -62,6 +62,7 @@ def test_a_file_system_with_no_exchange_still_replaces_a_bundle(folder, monkeypa
     assert not list(folder.glob(".le*"))
 
 
+@pytest.mark.long
 def test_parallel_builds_and_runs_share_a_cache(folder):
     for words in building, running:
         calls = [building(into=name) if words is building else running("icarus", name) for name in ("a", "b")]

@@ -36,6 +36,7 @@ def test_a_packed_filter_is_defined_where_a_transposed_load_never_reaches_its_pa
     assert (run.outputs[0] == 7).all()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("dtype", [ng.int8, ng.int16])
 def test_packing_halves_the_dsps(dtype):
     def dsps(packed):
@@ -74,6 +75,7 @@ def test_the_command_routes(tmp_path, capsys):
     assert 50 < clocks[0] < clocks[1] < 2000
 
 
+@pytest.mark.long
 def test_the_command_gives_the_critical_path(tmp_path, capsys):
     """The RAM asks for UltraRAM, which the 7 series lacks."""
     (tmp_path / "design.v").write_text(

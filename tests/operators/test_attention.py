@@ -33,13 +33,13 @@ def check_random(seed):
         np.testing.assert_array_equal(got, wanted)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_random_designs(seed):
     check_random(seed)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(8, 300))
+@pytest.mark.parametrize("seed", range(4, 300))
 def test_more_random_designs(seed):
     check_random(seed)
 

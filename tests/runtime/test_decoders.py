@@ -73,7 +73,12 @@ def test_the_logits_are_onnx_runtimes_at_every_position(built):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"is_packed": True, "interleaved": 1}, {"rotates_inside": False, "interleaved": 1}], ids=str
+    "options",
+    [
+        {"is_packed": True, "interleaved": 1},
+        *(pytest.param(each, marks=pytest.mark.long) for each in ({}, {"rotates_inside": False, "interleaved": 1})),
+    ],
+    ids=str,
 )
 def test_onnx_runtimes_own_attention(options, tmp_path):
     model, ids = decoder(grouped, **options), tokens(2, 24, seed=1)

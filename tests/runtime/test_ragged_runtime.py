@@ -136,6 +136,7 @@ def test_tokens_match_onnx_runtime_and_padding_is_zero(built):
     np.testing.assert_allclose(run_floats(built.bundle, SAMPLES)["mean"][:6], wanted["mean"], atol=1e-4)
 
 
+@pytest.mark.long
 def test_the_command_runs_the_rtl(built, tmp_path, capsys):
     np.savez(tmp_path / "in.npz", **SAMPLES)
     line = f"run {built.folder} --input {tmp_path}/in.npz --output {tmp_path}/out.npz --backend verilator"

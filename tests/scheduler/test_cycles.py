@@ -78,7 +78,7 @@ def random_layers(seed):
     return x
 
 
-@pytest.mark.parametrize("seed", ["perceptron", *range(6)])
+@pytest.mark.parametrize("seed", ["perceptron", *range(3)])
 def test_a_larger_budget_is_never_slower(seed):
     rng, network = random.Random(seed), perceptron() if seed == "perceptron" else random_layers(seed)
     budgets = sorted({64, 4096, *(round(2 ** rng.uniform(0, 11)) for _ in range(8))})

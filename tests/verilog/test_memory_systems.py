@@ -25,17 +25,17 @@ def seeds(quick, long):
     return [*quick, *(pytest.param(seed, marks=pytest.mark.long) for seed in long)]
 
 
-@pytest.mark.parametrize("seed", seeds(range(7), range(100, 400)))
+@pytest.mark.parametrize("seed", seeds(range(4), range(4, 300)))
 def test_random_graphs(seed):
     check(*any_graph_case(seed))
 
 
-@pytest.mark.parametrize("seed", seeds((11, 15, 16), (13, *range(100, 200))))
+@pytest.mark.parametrize("seed", seeds((11,), (13, 15, 16, *range(100, 200))))
 def test_random_images_in_stripes(seed):
     check(*image_case(seed))
 
 
-@pytest.mark.parametrize("seed", seeds(range(3), range(100, 160)))
+@pytest.mark.parametrize("seed", seeds(range(1), range(1, 60)))
 def test_random_ragged_batches(seed):
     outputs, config, conditions, _ = ragged_case(seed)
     check(outputs, config | random_memory(random.Random(seed)) | {"scratchpad": 4000}, conditions)

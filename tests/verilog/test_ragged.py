@@ -98,6 +98,7 @@ def test_a_bad_length_is_flagged_before_any_write():
         assert host.read(Register.ERROR) == 0
 
 
+@pytest.mark.long
 def test_a_reset_at_any_moment_leaves_the_next_run_right():
     rng = random.Random(0)
     with hosted([layer(packed(), causal=True)], {"multipliers": 16}, simulator="verilator", stall_percent=30) as host:
@@ -119,13 +120,13 @@ def check_random(seed):
         np.testing.assert_array_equal(got, wanted)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_designs(seed):
     check_random(seed)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(6, 300))
+@pytest.mark.parametrize("seed", range(2, 300))
 def test_more_random_designs(seed):
     check_random(seed)
 

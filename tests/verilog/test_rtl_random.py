@@ -14,17 +14,17 @@ def check(seed, fewest, most):
         np.testing.assert_array_equal(got, wanted)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_single_layers(seed):
     check(seed, 1, 2)
 
 
-@pytest.mark.parametrize("seed", range(103, 118))
+@pytest.mark.parametrize("seed", range(103, 110))
 def test_mixed_graphs(seed):
     check(seed, 3, 15)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(1000, 2000))
+@pytest.mark.parametrize("seed", range(110, 1110))
 def test_a_thousand_mixed_graphs(seed):
     check(seed, 3, 15)

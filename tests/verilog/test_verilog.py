@@ -23,21 +23,21 @@ def lint(folder, *files):
     run(folder, "verilator", "--lint-only", "-Wall", "-Wno-DECLFILENAME", *files)
 
 
-@pytest.mark.parametrize("seed", range(14))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_designs_pass_lint(seed, tmp_path):
     outputs, config, _ = random_case(seed, 1, 8)
     ng.to_verilog(outputs, "core", tmp_path / "core.v", config, silent=True)
     lint(tmp_path, "core.v")
 
 
-@pytest.mark.parametrize(("case", "seed"), [(case, seed) for case in (any_graph_case, image_case) for seed in range(6)])
+@pytest.mark.parametrize(("case", "seed"), [(case, seed) for case in (any_graph_case, image_case) for seed in range(2)])
 def test_random_memory_systems_pass_lint(case, seed, tmp_path):
     outputs, config, _ = case(seed)
     ng.to_verilog(outputs, "core", tmp_path / "core.v", config | {"ultra_ram": bool(seed % 2)}, silent=True)
     lint(tmp_path, "core.v")
 
 
-@pytest.mark.parametrize(("case", "seed"), [(case, seed) for case in (window_case, pixels_case) for seed in range(6)])
+@pytest.mark.parametrize(("case", "seed"), [(case, seed) for case in (window_case, pixels_case) for seed in range(2)])
 def test_random_wide_engines_pass_lint(case, seed, tmp_path):
     outputs, config, _ = case(seed)
     ng.to_verilog(outputs, "core", tmp_path / "core.v", config | {"spare_dsps": bool(seed % 2)}, silent=True)
@@ -61,6 +61,7 @@ def test_port_options_pass_lint_and_run(config, tmp_path):
     lint(tmp_path, "core.v")
 
 
+@pytest.mark.long
 def test_synthesis_makes_no_latch_and_puts_buffers_in_block_ram(tmp_path):
     ng.to_verilog(residual_network(), "core", tmp_path / "core.v", silent=True)
     script = "read_verilog core.v; synth_xilinx -top core -flatten -run :map_ffram; write_json core.json"

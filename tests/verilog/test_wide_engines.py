@@ -21,7 +21,7 @@ def seeds(quick, long):
     return [*quick, *(pytest.param(seed, marks=pytest.mark.long) for seed in long)]
 
 
-@pytest.mark.parametrize("seed", seeds((0, 2, 3, 4, 5, 7, 8, 10, 14, 15, 20, 41), range(100, 400)))
+@pytest.mark.parametrize("seed", seeds((0, 2, 3, 4, 5, 41), (7, 8, 10, 14, 15, 20, *range(100, 400))))
 def test_random_windows(seed):
     check(*window_case(seed))
 

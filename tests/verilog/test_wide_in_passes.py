@@ -169,6 +169,7 @@ def test_wide_weights_do_not_double_the_weight_buffer():
     assert mixed == narrow < 0.7 * native
 
 
+@pytest.mark.long
 def test_a_board_packs_a_mixed_network_where_that_wins():
     mixed = network(8, w_type=ng.int8, size=24)
     found, plain = (ng.plan(mixed, board="arty-a7-35t", **given) for given in ({}, {"dsp_packing": False}))
