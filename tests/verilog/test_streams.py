@@ -78,6 +78,17 @@ def test_more_random_graphs(kind, seed, tmp_path):
     check_random(seed, kind, tmp_path)
 
 
+def test_an_unrolled_layer_of_constant_sums_keeps_its_shape():
+    x, weights = ng.placeholder(ng.int8, (1, 3, 2, 2), "x"), ng.variable(ng.int8, (4, 1, 1, 2))
+    weights.set_value(np.zeros(weights.shape, int))
+    check(ng.conv2d(x, weights, (1, 1, 1, 1)), UNROLLED)
+
+
+@pytest.mark.parametrize("outputs", [1, 8, 12, 16, 20])
+def test_few_results_wait_for_a_slow_reader(outputs):
+    check(dense_network(4, outputs), STREAM | {"stream_batch": 1, "maxi_datawidth": 32}, count=8, stall_percent=95)
+
+
 @pytest.mark.parametrize("batch", [1, 4])
 def test_samples_come_at_the_predicted_rate(batch):
     built, cycles = check(dense_network(24, 16, 8), STREAM | {"multipliers": 16, "stream_batch": batch}, count=12)

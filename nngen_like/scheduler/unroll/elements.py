@@ -103,6 +103,7 @@ def _position(row: list[Expr], first: int, how: str) -> tuple[Expr, Expr]:
 def _applied(build: Callable[[Term], Expr], known: Elements) -> np.ndarray:
     """The formula is built once, on ports, and then again for each element, where its constants fold."""
     arrays: dict[Expr, np.ndarray] = {}
+    shapes: list[tuple[int, ...]] = []  # an operand still gives its shape when it folds to a constant
 
     def term(x: Any) -> Expr:
         if isinstance(x, Entry):
@@ -114,6 +115,7 @@ def _applied(build: Callable[[Term], Expr], known: Elements) -> np.ndarray:
         array = known[x] if isinstance(x, Tensor) else constants(x.array()) if isinstance(x, Stretches) else x
         ends = min(each.low for each in array.flat), max(each.high for each in array.flat)
         arrays[leaf := port(f"operand{len(arrays)}", *ends)] = array
+        shapes.append(array.shape)
         return leaf
 
     root = build(term)
@@ -126,7 +128,7 @@ def _applied(build: Callable[[Term], Expr], known: Elements) -> np.ndarray:
             arrays[node] = _combined(whole, node.detail[0])[..., None]
         elif operands:
             arrays[node] = _like(node, operands)
-    return np.broadcast_to(arrays[root], np.broadcast_shapes(*(each.shape for each in arrays.values())))
+    return np.broadcast_to(arrays[root], np.broadcast_shapes(arrays[root].shape, *shapes))
 
 
 def _like(node: Expr, operands: list[np.ndarray]) -> np.ndarray:
