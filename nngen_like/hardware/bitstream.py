@@ -6,7 +6,7 @@ import json
 import math
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +31,8 @@ FLOWS = {
     ),
     "ice40": Flow("icepack", "pcf", "set_io {0} {1}\n", "asc", "bin"),
 }
+
+_PLACEABLE = {"ICESTORM_LC": 0.96}  # eight of these share their enable and reset, so some stay empty
 
 
 class Bitstream(NamedTuple):
@@ -76,13 +78,10 @@ def make_bitstream(files: Mapping[str, bytes], top: str, board: Board, mhz: floa
             (folder / file).write_bytes(data)
         _, used = map_to_cells(verilog, top, TARGETS[board.family], folder, keep=True)
         if over := [f"{used[key]:,g} {key}, of {held:,g}" for key, held in board.resources.items() if used[key] > held]:
-            raise InputError(
-                f"it does not fit {board.name}: it needs {' and '.join(over)}; build it with --board, or with fewer "
-                "--multipliers"
-            )
+            raise _too_large(board, f"it needs {' and '.join(over)}")
         options += "--json", "netlist.json", f"--{flow.pins_file}", f"{top}.{flow.pins_file}"
         options += f"--{flow.routed_option}", "routed", "--timing-allow-fail", "--report", "timing.json"
-        run_tool(router, folder, "--quiet", *options)
+        _route(router, folder, options, board)
         clocks = json.loads((folder / "timing.json").read_bytes())["fmax"].values()
         reached = min(clock["achieved"] for clock in clocks)
         if reached < mhz:
@@ -92,3 +91,17 @@ def make_bitstream(files: Mapping[str, bytes], top: str, board: Board, mhz: floa
             )
         run_tool(packer, folder, "routed", "packed")
         return Bitstream((folder / "packed").read_bytes(), used, reached)
+
+
+def _route(router: str, folder: Path, options: Sequence[str], board: Board) -> None:
+    """Packing comes first, as it counts the cells in seconds, and a placer takes minutes to give up."""
+    run_tool(router, folder, "--quiet", "--pack-only", *options)
+    for cell, count in json.loads((folder / "timing.json").read_bytes())["utilization"].items():
+        used, held = count["used"], count["available"]
+        if used > (most := int(held * _PLACEABLE.get(cell, 1))):
+            raise _too_large(board, f"it needs {used:,} {cell} cells, of {held:,}, and {most:,} can be placed")
+    run_tool(router, folder, "--quiet", *options)
+
+
+def _too_large(board: Board, cause: str) -> InputError:
+    return InputError(f"it does not fit {board.name}: {cause}; build it with --board, or with fewer --multipliers")

@@ -280,6 +280,9 @@ class Sequencer:
         return any(field.name == name for field in self.fields)
 
 
+_SENT_BETWEEN_RUNS = 4  # words: batch_control.v holds the engine clear for as many cycles
+
+
 @dataclass(frozen=True)
 class StreamMemory:
     """The RAMs of a stream design, in bus words. Its map has a batch's outputs, its inputs, and then the parameters."""
@@ -295,14 +298,20 @@ class StreamMemory:
         """The engine may read its outputs again, so they lie here too."""
         return self.batch * self.output_words + self.scratch_words
 
-    def ring_bits(self, words: int) -> int:
+    @property
+    def input_ring_bits(self) -> int:
         """A ring holds one batch for the engine, and one for its stream."""
-        return index_bits(2 * self.batch * words)
+        return index_bits(2 * self.batch * self.input_words)
+
+    @property
+    def output_ring_bits(self) -> int:
+        """Results so few that they leave between two runs need no room for a second batch."""
+        words = self.batch * self.output_words
+        return index_bits(max(words, 2) if words <= _SENT_BETWEEN_RUNS else 2 * words)
 
     @property
     def depths(self) -> list[int]:
-        rings = (1 << self.ring_bits(words) for words in (self.input_words, self.output_words))
-        return [*rings, self.work_words, self.parameter_words]
+        return [1 << self.input_ring_bits, 1 << self.output_ring_bits, self.work_words, self.parameter_words]
 
 
 @dataclass(frozen=True)

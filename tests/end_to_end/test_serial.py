@@ -32,10 +32,10 @@ def in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def build(flags, seed=0, folder="out"):
+def build(flags, seed=0, folder="out", width=5):
     net = Net(seed)
-    hidden = net.Relu(net.Gemm(net.input("batch", 6), net.weight(5, 6), net.weight(5), transB=1))
-    onnx.save(net.model(net.Gemm(hidden, net.weight(3, 5), net.weight(3), transB=1)), "model.onnx")
+    hidden = net.Relu(net.Gemm(net.input("batch", 6), net.weight(width, 6), net.weight(width), transB=1))
+    onnx.save(net.model(net.Gemm(hidden, net.weight(3, width), net.weight(3), transB=1)), "model.onnx")
     np.savez("data.npz", **net.samples(24))
     assert main(f"build model.onnx --calibrate data.npz -o {folder} {flags}".split()) == 0
 
@@ -141,3 +141,10 @@ def test_missed_timing_writes_nothing(capsys):
     assert main(["bitstream", "out", "-o", "made", "--board", "ulx3s-85f", "--clock", "350"]) == 1
     assert "timing is missed" in capsys.readouterr().err
     assert not Path("made").exists()
+
+
+@pytest.mark.long
+def test_luts_and_flip_flops_that_fit_only_apart_are_refused_with_the_cells(capsys):
+    build("--unroll", width=9)
+    assert main(["bitstream", "out", "-o", "made", "--board", "icebreaker"]) == 2
+    assert "ICESTORM_LC cells, of 5,280" in capsys.readouterr().err

@@ -27,6 +27,8 @@ _Percent = Annotated[StrictFloat, Field(ge=0, lt=100), "a percentage from 0 to 9
 _Table = Annotated[dict, "a table: its name in brackets, then lines such as LUT = 20"]
 _SHIPPED = Path(__file__).parent
 _HEADROOM = 20, 20, 5, 5, 5  # percent of the LUTs, flip-flops, multipliers, block RAMs and UltraRAMs
+# An iCE40's flip-flop takes a whole cell, LUT included, unless that LUT feeds it alone. This fills about 93% of them.
+_FAMILY_HEADROOM = {"ice40": {"LUT": 45, "FF": 50}}
 _MEMORY_KEYS = {
     "bus_bits": "maxi_datawidth",
     "ports": "maxi_ports",
@@ -107,7 +109,8 @@ def _board(name: str, data: dict[str, Any]) -> Board:
     resources = _numbers(data, "resources", names, _Cells)
     if missing := [each for each in names if each not in resources]:
         raise InputError(f"[resources] must also give {', '.join(missing)}")
-    headroom = dict(zip(names, _HEADROOM, strict=False)) | _numbers(data, "headroom", names, _Percent)
+    usual = dict(zip(names, _HEADROOM, strict=False)) | _FAMILY_HEADROOM.get(family, {})
+    headroom = usual | _numbers(data, "headroom", names, _Percent)
     for each, percent in headroom.items():
         if 0 < percent < 1:
             raise InputError(f"[headroom] is in percent; for {percent:.0%} write {each} = {percent * 100:g}")

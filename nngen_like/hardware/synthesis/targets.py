@@ -40,7 +40,7 @@ _ICE40_SCRIPT = "; ".join(
         "chtype -set $mul t:$__soft_mul; synth_ice40 -run coarse:map_ram",
         # It has few block RAMs, so small memories go to logic sooner than Yosys would have them.
         "memory_libmap -lib +/ice40/brams.txt -logic-cost-ram 0.25 -logic-cost-rom 0.025",
-        "techmap -map +/ice40/brams_map.v; synth_ice40 -run map_ffram:",
+        "techmap -map +/ice40/brams_map.v; synth_ice40 -abc2 -dffe_min_ce_use 4 -run map_ffram:",
     ]
 )
 _XILINX_LUTS = {"LUT?": 1, "SRL*": 1, "RAM??X1S": 1, "RAM??X1D": 2, "RAM128X1S": 2}

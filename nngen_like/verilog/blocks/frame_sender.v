@@ -3,7 +3,7 @@ module DESIGN_frame_sender #(
   parameter WIDTH = 32,
   parameter WORDS = 4,  // of a frame
   parameter BATCH = 1,
-  parameter RING_BITS = 3  // it holds two batches
+  parameter RING_BITS = 3  // with room for two batches, one is sent while the next is computed
 ) (
   input  wire                 clk,
   input  wire                 reset,

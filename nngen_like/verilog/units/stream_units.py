@@ -122,19 +122,19 @@ def streams(library: Library, engine: Engine) -> Circuit:
     )
     read, write, is_output = unit.input("asked_now"), unit.input("stored_now"), unit.wire("is_output")
 
-    def ring(words: int) -> dict[str, int]:
-        return {"WIDTH": width, "WORDS": words, "BATCH": memory.batch, "RING_BITS": memory.ring_bits(words)}
+    def ring(words: int, ring_bits: int) -> dict[str, int]:
+        return {"WIDTH": width, "WORDS": words, "BATCH": memory.batch, "RING_BITS": ring_bits}
 
     receiver = unit.block(
         "frame_receiver",
         "receiver",
-        ring(memory.input_words) | {"COUNT_BITS": unsigned_bits(memory.batch)},
+        ring(memory.input_words, memory.input_ring_bits) | {"COUNT_BITS": unsigned_bits(memory.batch)},
         {name: unit.input(f"s_axis_{name}", width if name == "tdata" else 1) for name in ("tdata", "tvalid", "tlast")}
         | {
             "reset": reset,
             "batch_taken": started,
             "read": read,
-            "offset": asked.fit(memory.ring_bits(memory.input_words)),
+            "offset": asked.fit(memory.input_ring_bits),
         },
         {
             "tready": unit.output("s_axis_tready"),
@@ -148,9 +148,9 @@ def streams(library: Library, engine: Engine) -> Circuit:
     sender = unit.block(
         "frame_sender",
         "sender",
-        ring(memory.output_words),
+        ring(memory.output_words, memory.output_ring_bits),
         {"reset": reset, "arrives": receiver["arrives"], "batch_taken": started, "batch_done": ended, "word": word}
-        | {"write": is_output, "offset": stored.fit(memory.ring_bits(memory.output_words))}
+        | {"write": is_output, "offset": stored.fit(memory.output_ring_bits)}
         | {"tready": unit.input("m_axis_tready")},
         {name: unit.output(f"m_axis_{name}", width if name == "tdata" else 1) for name in ("tdata", "tvalid", "tlast")}
         | {"has_room": 1},
