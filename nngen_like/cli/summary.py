@@ -26,6 +26,7 @@ def describe_bundle(bundle: Bundle, folder: Path, clock_mhz: float, own: Mapping
     accelerator, verilog = bundle.accelerator, verilog_file(bundle)
     busy = accelerator.macs / max(accelerator.multipliers * accelerator.predicted_cycles, 1)
     seconds = accelerator.predicted_cycles / clock_mhz / 1e6
+    time = f"{seconds * 1e3:,.4g} ms" if seconds >= 1e-5 else f"{seconds * 1e9:,.0f} ns"
     count, masters = accelerator.ports.maxi_ports, f"{accelerator.ports.maxi_datawidth}-bit AXI4 master"
     masters = f"{count} x {masters}s" if count > 1 else masters
     rows = {
@@ -33,7 +34,7 @@ def describe_bundle(bundle: Bundle, folder: Path, clock_mhz: float, own: Mapping
         "Engine": f"{accelerator.multipliers} multipliers, {masters}",
         "Memory": f"{accelerator.address_space:,} bytes, of which {len(bundle.parameters):,} are parameters",
         "Predicted": f"{accelerator.predicted_cycles:,} cycles for {accelerator.macs:,} MACs ({busy:.0%} of peak)",
-        "Time": f"{seconds * 1e3:,.4g} ms, or {1 / seconds:,.1f} frames a second, at an assumed {clock_mhz:g} MHz",
+        "Time": f"{time}, or {1 / seconds:,.1f} frames a second, at an assumed {clock_mhz:g} MHz",
         "Ragged": _describe_batch(bundle),
         "Cache": "",
         "State": ", ".join(f"{name!r} from {source!r}" for name, source in bundle.ends.state),

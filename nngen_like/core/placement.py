@@ -11,6 +11,7 @@ from .bits import ceil_div
 from .block_codes import BlockCodes
 from .dtypes import DType
 from .packing import from_bytes, to_bytes
+from .tight_rows import TightRows
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Placement:
     row_length: int
     address: int
     blocks: tuple[int, int] | None = None  # the channels in one, and its rows
-    codes: BlockCodes | None = None  # of weights that are stored in 4 bits
+    codes: BlockCodes | TightRows | None = None  # of weights that take fewer bits than their type's stored width
 
     @property
     def aligned_shape(self) -> tuple[int, ...]:

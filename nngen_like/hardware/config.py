@@ -79,6 +79,11 @@ class Config:
         return vars(self.ports) | own | {"schedule": {name: each.given() for name, each in self.schedule.items()}}
 
     @property
+    def has_tight_weights(self) -> bool:
+        """An engine has no gearbox, and an intrinsic's sums may be shorter than a group of such weights."""
+        return self.packed_filters and not self.engine and not self.intrinsic
+
+    @property
     def bus_bits(self) -> int:
         return self.ports.maxi_datawidth
 

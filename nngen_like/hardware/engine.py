@@ -45,6 +45,7 @@ class Format:
     lanes: int
     digit: WeightDigit | None = None  # all that the buffer keeps of a wide weight
     block: int = 0  # if not 0, memory holds short codes, and a scale for each block of so many
+    is_tight: bool = False  # the elements come from the gearbox, with no padding
 
     @property
     def stored_width(self) -> int:

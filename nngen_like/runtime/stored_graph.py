@@ -9,6 +9,7 @@ import numpy as np
 
 from nngen_like.core.block_codes import BlockCodes
 from nngen_like.core.placement import Placement
+from nngen_like.core.tight_rows import TightRows
 from nngen_like.operators import extern, variable
 from nngen_like.operators.graph import externs, walk
 from nngen_like.operators.graph_json import nodes_from_json, nodes_to_json
@@ -23,10 +24,17 @@ def graph_to_json(inputs: Sequence[Tensor], outputs: Sequence[Tensor], parameter
     for tensor, node in zip(tensors, nodes, strict=True):
         if isinstance(tensor, Storage) and not isinstance(tensor, placeholder):
             node |= {"offset": tensor.addr - parameters_address, "row_length": tensor.aligned_shape[-1]}
-            node |= {key: value for key in ("blocks", "codes") if (value := getattr(tensor.placement, key))}
+            node |= _packing_to_json(tensor.placement)
         elif isinstance(tensor, extern):
             node["call"] = calls.index(tensor)
     return {"nodes": nodes, "inputs": list(map(tensors.index, inputs)), "outputs": list(map(tensors.index, outputs))}
+
+
+def _packing_to_json(placement: Placement | None) -> dict[str, Any]:
+    assert placement is not None
+    if isinstance(placement.codes, TightRows):
+        return {"tight": placement.codes.bus_bits}
+    return {key: value for key in ("blocks", "codes") if (value := getattr(placement, key))}
 
 
 def graph_from_json(
@@ -38,7 +46,8 @@ def graph_from_json(
         if isinstance(tensor, extern):
             tensor.func = calls[node["call"]]
         elif isinstance(tensor, variable):
-            packing = node.get("blocks"), BlockCodes(*node["codes"]) if "codes" in node else None
+            codes = BlockCodes(*node["codes"]) if "codes" in node else None
+            packing = node.get("blocks"), TightRows(tensor.dtype, node["tight"]) if "tight" in node else codes
             placement = Placement("", tensor.dtype, tensor.shape, node["row_length"], node["offset"], *packing)
             tensor.set_value(placement.unpack_compactly(parameters[placement.address :]))
     return tuple(tensors[n] for n in data["inputs"]), tuple(tensors[n] for n in data["outputs"])

@@ -289,3 +289,21 @@ def test_block_scales(bench, rng, chunks):
             block.cycle(taken=1, bus_word=sum(each << 16 * n for n, each in enumerate(entries)), block_chunks=chunks)
         block.cycle(step=1, row_ends=place == 6 * chunks - 1, block_chunks=chunks)
         assert block.look().entry == entries[place // chunks % 4]
+
+
+@pytest.mark.parametrize("spare", range(4))
+def test_gearbox(bench, rng, spare):
+    block, size = bench("gearbox", BUS_BITS=32), 4 * (8 - spare)
+    block.held = {"spare_eighths": spare}
+    block.cycle(clear=1)
+    for count in 1, 19, 8, 3:
+        words = [rng.getrandbits(size) for _ in range(count)]
+        row = sum(word << size * n for n, word in enumerate(words))
+        bus = [row >> at & 0xFFFFFFFF for at in range(0, size * count, 32)]
+        while words:
+            inputs = {"bus_word": bus[0], "bus_valid": 1} if bus and rng.getrandbits(1) else {}
+            taken = block.look(**inputs).valid and rng.getrandbits(1)
+            seen = block.cycle(taken=taken, row_ends=len(words) == 1, **inputs)
+            assert not taken or seen.word % (1 << size) == words.pop(0)
+            bus = bus[seen.bus_taken :]
+        assert not bus

@@ -6,11 +6,13 @@ import pytest
 from bundles import compiled
 from onnx_models import Net, run_onnxruntime
 
+from nngen_like.cli import main
+from nngen_like.cli.design import USUAL_OPTIONS
 from nngen_like.core.errors import InputError
 from nngen_like.onnx_import import import_model, load_model
 from nngen_like.operators import conv2d
 from nngen_like.operators.graph import walk
-from nngen_like.runtime import run_bundle
+from nngen_like.runtime import open_bundle, run_bundle
 
 COUNT = 40
 MODES = {"ROUND": np.rint, "FLOOR": np.floor, "CEIL": np.ceil, "HALF_UP": lambda x: np.floor(x + 0.5)}
@@ -44,7 +46,7 @@ class LowBitNet(Net):
 
     def results(self, y, folder, backend="model"):
         onnx.save(self.model(y), folder / "model.onnx")
-        bundle = compiled(import_model(load_model(folder / "model.onnx"), host_ends=True), None, "core", {})
+        bundle = compiled(import_model(load_model(folder / "model.onnx"), host_ends=True), None, "core", USUAL_OPTIONS)
         self.bundle, samples = bundle, {"x": self.data.astype(np.float32)}
         run_bundle(bundle, {"x": samples["x"][:1]}, backend, allow_out_of_range=True)
         return run_bundle(bundle, samples, allow_out_of_range=True).outputs[y]
@@ -72,6 +74,17 @@ def test_bipolar_weights_take_one_bit(tmp_path):
     y = net.quant(net.times(net.bipolar(hidden, 1.0), net.bipolar(net.floats(32, 4), 1.0)), 1.0, 8)
     np.testing.assert_array_equal(net.results(y[0], tmp_path, "icarus"), y[1])
     assert filter_bytes(net.bundle) == (128 * 32 + 32 * 4) // 8
+
+
+@pytest.mark.parametrize("bits", [3, 5])
+def test_a_bundle_holds_odd_widths_without_gaps(bits, tmp_path):
+    net = LowBitNet(opset=13)
+    y = net.quant(net.times(net.quant(net.start(128), 0.25, 4), net.quant(net.floats(128, 4), 0.125, bits)), 0.5, 8)
+    np.testing.assert_array_equal(net.results(y[0], tmp_path, "icarus"), y[1])
+    assert filter_bytes(net.bundle) == 128 * 4 * bits // 8
+    assert main(["build", str(tmp_path / "model.onnx"), "-o", str(tmp_path / "out")]) == 0
+    results = run_bundle(open_bundle(tmp_path / "out"), {"x": net.data.astype(np.float32)}, allow_out_of_range=True)
+    np.testing.assert_array_equal(results.outputs[y[0]], y[1])
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -63,7 +63,8 @@ def _general(engine: Engine, buffer: Buffer) -> Buffer:
     if _is_side(buffer):
         words = {1, engine.config.bus_bits}
     more = [] if buffer.name == "taps" else formats_of(types, buffer.lanes, sorted(words))
-    kept = buffer.formats if buffer.name in ("taps", "weights") else ()
+    plain = [each for each in buffer.formats if not (each.block or each.is_tight)]  # an engine unpacks no others
+    kept = plain if buffer.name in ("taps", "weights") else []
     general = general_buffer(
         buffer.name, buffer.lanes, buffer.capacity, buffer.element_bits, [*dict.fromkeys([*kept, *more])]
     )

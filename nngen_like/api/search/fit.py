@@ -55,7 +55,7 @@ def shortfall(plan: Plan, board: Board) -> str:
 def check_room_for_weights(outputs: Sequence[Tensor], board: Board) -> None:
     """Before a search for a stream design, which would take long to find that none fits."""
     stored = (each for each in walk(outputs) if isinstance(each, Storage) and not isinstance(each, placeholder))
-    if (size := sum(each.length * each.dtype.stored_width for each in stored) // 8) > _WITH_PARITY * _ram_bytes(board):
+    if (size := sum(each.length * each.dtype.width for each in stored) // 8) > _WITH_PARITY * _ram_bytes(board):
         raise InputError(
             f"no stream design fits {board.name}: the weights take {size:,} bytes, and the block RAM has "
             f"{_ram_bytes(board):,}. Use narrower types or a larger board" + ", or build for DRAM" * board.has_memory

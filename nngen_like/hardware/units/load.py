@@ -49,7 +49,7 @@ def _cells(family: Family, engine: Engine) -> Cells:
         if buffer.name == "weights" and engine.array:
             cells += _weight_packer(family, buffer, engine.array)
             carried = (each.lanes * each.digit.place for each in buffer.formats if each.digit)
-            cells += family.adder(sum(carried) * (DIGIT_BITS + 1)) + _block_scaler(family, buffer, engine)
+            cells += family.adder(sum(carried) * (DIGIT_BITS + 1)) + _unpackers(family, buffer, engine)
     return cells + registers(2 * max(address_bits))
 
 
@@ -66,6 +66,11 @@ def _chain_cells(family: Family, engine: Engine) -> dict[str, Cells]:
     beside = family.delay(buffer.lanes * (buffer.element_bits + 1) + index_bits(buffer.capacity), chain_delay(engine))
     beside += (family.multiplexer(2, 1) + family.delay(1, READ_LATENCY)) * (chain.lanes * buffer.element_bits)
     return {"load chain": pipeline(family, chain.formula, buffer.element_bits).times(chain.lanes) + operands + beside}
+
+
+def _unpackers(family: Family, buffer: Buffer, engine: Engine) -> Cells:
+    gearbox = registers(engine.config.bus_bits * 7 / 8) + family.shifter(3, engine.config.bus_bits)
+    return gearbox * any(each.is_tight for each in buffer.formats) + _block_scaler(family, buffer, engine)
 
 
 def _block_scaler(family: Family, buffer: Buffer, engine: Engine) -> Cells:
@@ -107,6 +112,7 @@ LOAD = Unit(
         "setting": free("choices and numbers in the chain's formula"),
         "most": free("the largest that a scalar may be"),
         "block_chunks": zeroed("chunks that share a scale; 0 where the weights have none"),
+        "spare_eighths": zeroed("of a bus word, which tight weights save against padded ones"),
         "transposed": zeroed("each column is a filter, not each row"),
     }
     | AT_RUN_TIME
@@ -135,7 +141,7 @@ def weight_load_unit(port: int) -> Unit:
         own = replace(engine.array, outputs=len(engine.weight_shares.get(port, ())), transposed_lanes=0)
         chunk, word = (lanes * buffer.element_bits for lanes in (buffer.lanes, own.inputs))
         walker = registers(bus_bits + chunk) + family.gates(_WALKER_GATES + 3 * buffer.lanes)
-        walker += family.multiplexer(len({*buffer.formats}), chunk) + _block_scaler(family, buffer, engine)
+        walker += family.multiplexer(len({*buffer.formats}), chunk) + _unpackers(family, buffer, engine)
         return {name: walker + _weight_packer(family, buffer, own) + family.multiplexer(2, word)}
 
     return replace(

@@ -12,8 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nngen_like.core.bits import ceil_div, next_power_of_two
-from nngen_like.core.block_codes import CODE_BITS
+from nngen_like.core.block_codes import CODE_BITS, BlockCodes
 from nngen_like.core.dtypes import DType
+from nngen_like.core.tight_rows import TightRows
 from nngen_like.hardware.accelerator import MOST_PORTS
 from nngen_like.hardware.digits import WeightDigit
 from nngen_like.hardware.engine import WIDEST_RAM, Format
@@ -235,8 +236,12 @@ class Transfers(Recorder):
         After each pass of loop 3 it moves on to the next group's inputs. A further `port` begins at its share's first.
         """
         dtype, (filters, rows, columns, channels), block, scale_words = stored.placement.dtype, sizes, 0, 0
-        if codes := stored.placement.codes:
-            (stored, box), block, scale_words = _as_codes(stored, box), codes.block, ceil_div(channels, codes.group)
+        codes = stored.placement.codes
+        spare_eighths = codes.spare_eighths if isinstance(codes, TightRows) else 0
+        if isinstance(codes, BlockCodes):
+            block, scale_words = codes.block, ceil_div(channels, codes.group)
+        if codes:
+            stored, box = _as_codes(stored, box, DType(CODE_BITS) if block else dtype)
         most = min(self._word(stored), self.geometry.weight_lanes, block or math.inf)
         lanes = to.buffer.lanes_for(dtype, int(most), to.digit)
         width = self.geometry.array_inputs
@@ -251,9 +256,10 @@ class Transfers(Recorder):
         fields |= {"indent": channels} if groups > 1 else {}
         fields |= (
             nest_fields(levels)
-            | self._unpacking(stored, to.buffer, Format(dtype, lanes, to.digit, block))
+            | self._unpacking(stored, to.buffer, Format(dtype, lanes, to.digit, block, spare_eighths > 0))
             | {"lanes": lanes - 1}
             | ({"block_chunks": block // lanes} if block else {})
+            | ({"spare_eighths": spare_eighths} if spare_eighths else {})
         )
         cycles = iterations(levels) + (spill * runs + scale_words) * filters
         self._read(stored, box, fields, 3, cycles, [*to.buffer.spans(to.address, walk.steps), _WEIGHT_PORT], port)
@@ -380,15 +386,16 @@ def _scalar_spans(stored: Stored, fields: Mapping[str, int]) -> list[Span]:
     return [Span("scalars", fields["offset"], fields["offset"] + 1)] if stored.indexing else []
 
 
-def _as_codes(stored: Stored, box: Box) -> tuple[Stored, Box]:
-    """The bus words of some filters, scales included, as elements of the codes' width."""
+def _as_codes(stored: Stored, box: Box, dtype: DType) -> tuple[Stored, Box]:
+    """The bus words of some filters, scales included, as elements of this type."""
     placement, codes = stored.placement, stored.placement.codes
     assert codes is not None
     start, stop, row = (
-        codes.words(n) * codes.bus_bits // CODE_BITS for n in (box[-1].start, box[-1].stop, placement.shape[-1])
+        codes.words(n) * codes.bus_bits // dtype.stored_width
+        for n in (box[-1].start, box[-1].stop, placement.shape[-1])
     )
     seen = stored.seen_as((*placement.shape[:-1], row))
-    return replace(seen, placement=replace(seen.placement, dtype=DType(CODE_BITS))), (*box[:-1], range(start, stop))
+    return replace(seen, placement=replace(seen.placement, dtype=dtype)), (*box[:-1], range(start, stop))
 
 
 def _rows_adjoin(stored: Stored, box: Box, to: Destination) -> bool:

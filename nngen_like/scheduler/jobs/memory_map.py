@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ from nngen_like.core.bits import ceil_div, index_bits, round_up
 from nngen_like.core.block_codes import BLOCK_SIZES, BlockCodes
 from nngen_like.core.errors import InputError
 from nngen_like.core.placement import Placement
+from nngen_like.core.tight_rows import TightRows
 from nngen_like.hardware.config import Config
 from nngen_like.hardware.instruction_set import PROGRAM_ALIGNMENT
 from nngen_like.hardware.program import Region
@@ -77,6 +79,26 @@ def _packed_filters(
     return packed
 
 
+def tight_rows(layer: conv2d, bus_bits: int, has_scratchpad: bool) -> TightRows | None:
+    """If they spare its weights a word. A layer of many pixels gains more from a padded copy in the scratchpad."""
+    weights, length = layer.filter, layer.filter_shape[3]
+    if not isinstance(weights, variable) or weights.block or weights.dtype.width > 8 or weights.shape[-1] != length:
+        return None
+    rows, is_reused = TightRows(weights.dtype, bus_bits), math.prod(layer.image_shape[:3]) > 1
+    return rows if rows.shortens(length) and not (has_scratchpad and is_reused) else None
+
+
+def _tight_filters(
+    readers: Mapping[Tensor, Sequence[Tensor]], placements: Mapping[Tensor, Placement], config: Config
+) -> dict[Tensor, Placement]:
+    return {
+        layer.filter: replace(placements[layer.filter], codes=rows)
+        for layer in placements
+        if isinstance(layer, conv2d) and list(readers[layer.filter]) == [layer] and layer.args.count(layer.filter) == 1
+        if (rows := tight_rows(layer, config.bus_bits, config.scratchpad > 0))
+    }
+
+
 def _coded_filters(
     readers: Mapping[Tensor, Sequence[Tensor]], placements: Mapping[Tensor, Placement], bus_bits: int
 ) -> dict[Tensor, Placement]:
@@ -110,6 +132,8 @@ def lay_out(
     placements = {t: Placement(names[t], t.dtype, t.shape, rows[t], -1) for t in tensors}
     if config.packed_filters:
         placements |= _packed_filters(fusion, consumers(tensors), placements, config)
+    if config.has_tight_weights:
+        placements |= _tight_filters(consumers(tensors), placements, config)
     placements |= {} if config.engine else _coded_filters(consumers(tensors), placements, config.bus_bits)
     sizes = {tensor: round_up(placed.size, config.offchipram_chunk_bytes) for tensor, placed in placements.items()}
     stored = storage_order(tensors)

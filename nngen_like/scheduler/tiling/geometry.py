@@ -20,6 +20,7 @@ from nngen_like.hardware.units.bus import OPEN_BURSTS
 from nngen_like.operators.convolution import conv2d
 from nngen_like.operators.tensor import Shape
 from nngen_like.scheduler.jobs.job import Job, Stored
+from nngen_like.scheduler.jobs.memory_map import tight_rows
 from nngen_like.scheduler.jobs.wide_layers import digits_of
 from nngen_like.scheduler.loops import Box, volume
 
@@ -54,6 +55,7 @@ class Geometry:
     window_taps: int = 0
     largest_window: int = 0  # the taps of any that slides
     dsp_packing: bool = False
+    has_tight_weights: bool = False
     wide_in_passes: bool | None = None  # None where no layer is wide
     intrinsic: Intrinsic | None = None
     transposed_lanes: int = 0
@@ -113,7 +115,8 @@ class Geometry:
 
     def filter_word(self, layer: conv2d) -> int:
         """A load of weights begins at a multiple of so many."""
-        return codes.group if (codes := self.codes_of(layer)) else self.word(layer.filter.dtype)
+        tight = tight_rows(layer, self.bus_bits, self.scratchpad > 0) if self.has_tight_weights else None
+        return codes.group if (codes := tight or self.codes_of(layer)) else self.word(layer.filter.dtype)
 
     def beats(self, elements: int, dtype: DType) -> int:
         return ceil_div(elements * dtype.stored_width, self.bus_bits)
@@ -270,5 +273,5 @@ class Geometry:
 def bus_geometry(config: Config, vector_lanes: int) -> Geometry:
     """What the configuration fixes, before any array or buffer."""
     bus = Geometry(config.bus_bits, vector_lanes, dsp_packing=config.dsp_packing, intrinsic=config.intrinsic)
-    bus = replace(bus, window_taps=config.window_taps or 0)
+    bus = replace(bus, window_taps=config.window_taps or 0, has_tight_weights=config.has_tight_weights)
     return replace(bus, dram=config.dram, ports=config.ports.maxi_ports, scratchpad=config.scratchpad)

@@ -140,18 +140,30 @@ class _LoadUnit:
         on_chip = self._descriptor["on_chip"]
         taken.discard()
         if on_port("read", port) in units:
-            word, valid = (
-                unit.input(on_port("bus_word", port), width).fit(self._word_bits).v,
-                unit.input(on_port("bus_valid", port)).v,
-            )
-            unit.output(
-                on_port("bus_taken", port), 1, vg.Land(taken.v, vg.Ulnot(on_chip.v)) if on_chip.value is None else taken
-            )
+            bus = unit.input(on_port("bus_word", port), width), unit.input(on_port("bus_valid", port))
+            from_bus = vg.Land(taken.v, vg.Ulnot(on_chip.v)) if on_chip.value is None else taken.v
+            if any(format.is_tight for buffer in self._buffers for format in buffer.formats):
+                bus, from_bus = self._through_gearbox(*bus, from_bus)
+            unit.output(on_port("bus_taken", port), 1, from_bus)
+            word, valid = bus[0].fit(self._word_bits).v, bus[1].v
         if "scratchpad_read" in units and not port:
             word = vg.Cond(on_chip.v, unit.input("scratchpad_word", self._word_bits).v, word)
             valid = vg.Cond(on_chip.v, unit.input("scratchpad_valid").v, valid)
             unit.output("scratchpad_taken", 1, vg.Land(taken.v, on_chip.v))
         return {"bus_word": word, "bus_valid": valid}
+
+    def _through_gearbox(self, word: Bits, valid: Bits, taken: Node) -> tuple[tuple[Bits, Bits], Node]:
+        """The same signals, on its other side."""
+        self.unit.comment("Tight weights take less than a bus word where padded ones would take a whole one.")
+        gearbox = self.unit.block(
+            "gearbox",
+            "gearbox",
+            {"BUS_BITS": len(word)},
+            {"clear": self.unit.clear, "row_ends": self._at_end[0], **self._descriptor.fitted(spare_eighths=2)}
+            | {"bus_word": word, "bus_valid": valid, "taken": taken},
+            {"bus_taken": 1, "word": len(word), "valid": 1},
+        )
+        return (gearbox["word"], gearbox["valid"]), gearbox["bus_taken"].v
 
     def _writes(self, name: str) -> Node:
         return equals(self._descriptor["buffer"], [buffer.name for buffer in self._buffers].index(name))
@@ -168,6 +180,11 @@ class _LoadUnit:
                 word = self.unit.wire(f"part_of_{width}_bits", len(word), vg.Srl(word.v, offset.v))
             self._parts[width] = word.fit(width)
         return self._parts[width]
+
+    def _tight_part(self, format: Format, name: str) -> Bits:
+        count, width = self._engine.config.bus_bits // format.bits, format.lanes * format.dtype.width
+        parts = self._chunk["word"][: count * width].split(count)
+        return self.unit.wire(f"{name}_tight", width, choose(self._chunk["part"].fit(max(index_bits(count), 1)), parts))
 
     def _elements(self, buffer: Buffer) -> Bits:
         """The chunk, in the buffer's lanes."""
@@ -187,7 +204,10 @@ class _LoadUnit:
 
     def _unpacked(self, format: Format, name: str) -> list[Bits]:
         """The chunk's elements, or the one digit of each that the format takes."""
-        stored = (self._scaled(format, name) if format.block else self._part(format.bits)).split(format.lanes)
+        if format.is_tight:
+            stored = self._tight_part(format, name).split(format.lanes)
+        else:
+            stored = (self._scaled(format, name) if format.block else self._part(format.bits)).split(format.lanes)
         elements = [bits.fit(format.dtype.width).as_signed(format.dtype.signed) for bits in stored]
         if not (digit := format.digit):
             return elements
