@@ -116,7 +116,7 @@ def _board(name: str, data: dict[str, Any]) -> Board:
             raise InputError(f"[headroom] is in percent; for {percent:.0%} write {each} = {percent * 100:g}")
     memory = {"maxi_datawidth": 64}
     has_memory = data.get("ports") != 0
-    for key in _MEMORY_KEYS.keys() & data.keys() if has_memory else ():
+    for key in (key for key in _MEMORY_KEYS if has_memory and key in data):
         option = _MEMORY_KEYS[key]
         try:
             memory[option] = parse_config({option: data[key]}).options()[option]
