@@ -32,7 +32,7 @@ FLOWS = {
     "ice40": Flow("icepack", "pcf", "set_io {0} {1}\n", "asc", "bin"),
 }
 
-_PLACEABLE = {"ICESTORM_LC": 0.96}  # eight of these share their enable and reset, so some stay empty
+_PLACEABLE = 0.96  # of an iCE40's cells: eight share their enable and reset, so some stay empty
 
 
 class Bitstream(NamedTuple):
@@ -81,7 +81,9 @@ def make_bitstream(files: Mapping[str, bytes], top: str, board: Board, mhz: floa
             raise _too_large(board, f"it needs {' and '.join(over)}")
         options += "--json", "netlist.json", f"--{flow.pins_file}", f"{top}.{flow.pins_file}"
         options += f"--{flow.routed_option}", "routed", "--timing-allow-fail", "--report", "timing.json"
-        _route(router, folder, options, board)
+        if board.family == "ice40":
+            _check_ice40_cells(router, folder, options, board)
+        run_tool(router, folder, "--quiet", *options)
         clocks = json.loads((folder / "timing.json").read_bytes())["fmax"].values()
         reached = min(clock["achieved"] for clock in clocks)
         if reached < mhz:
@@ -93,14 +95,13 @@ def make_bitstream(files: Mapping[str, bytes], top: str, board: Board, mhz: floa
         return Bitstream((folder / "packed").read_bytes(), used, reached)
 
 
-def _route(router: str, folder: Path, options: Sequence[str], board: Board) -> None:
-    """Packing comes first, as it counts the cells in seconds, and a placer takes minutes to give up."""
+def _check_ice40_cells(router: str, folder: Path, options: Sequence[str], board: Board) -> None:
+    """Its LUTs and flip-flops share cells. Packing counts those in seconds, where a placer takes minutes to give up."""
     run_tool(router, folder, "--quiet", "--pack-only", *options)
-    for cell, count in json.loads((folder / "timing.json").read_bytes())["utilization"].items():
-        used, held = count["used"], count["available"]
-        if used > (most := int(held * _PLACEABLE.get(cell, 1))):
-            raise _too_large(board, f"it needs {used:,} {cell} cells, of {held:,}, and {most:,} can be placed")
-    run_tool(router, folder, "--quiet", *options)
+    cells = json.loads((folder / "timing.json").read_bytes())["utilization"]["ICESTORM_LC"]
+    used, held = cells["used"], cells["available"]
+    if used > (most := int(held * _PLACEABLE)):
+        raise _too_large(board, f"it needs {used:,} logic cells, of {held:,}, and {most:,} can be placed")
 
 
 def _too_large(board: Board, cause: str) -> InputError:

@@ -135,6 +135,14 @@ def test_the_demo_meets_timing_and_answers(board, capsys):
         assert main([*RUN.replace("data.npz", "out/digits.npz").split(), device]) == 0
 
 
+@pytest.mark.parametrize("board", ["icebreaker", pytest.param("ulx3s-85f", marks=pytest.mark.long)])
+def test_a_tiny_design_becomes_a_bitstream(board):
+    build("--unroll", width=1)
+    assert main(["bitstream", "out", "-o", "made", "--board", board]) == 0
+    (path,) = Path("made").glob("*.bi[nt]")
+    assert bytes.fromhex("7eaa997e" if board == "icebreaker" else "ffffbdb3") in path.read_bytes()[:200]  # the preamble
+
+
 @pytest.mark.long
 def test_missed_timing_writes_nothing(capsys):
     build("--unroll")
@@ -147,4 +155,4 @@ def test_missed_timing_writes_nothing(capsys):
 def test_luts_and_flip_flops_that_fit_only_apart_are_refused_with_the_cells(capsys):
     build("--unroll", width=9)
     assert main(["bitstream", "out", "-o", "made", "--board", "icebreaker"]) == 2
-    assert "ICESTORM_LC cells, of 5,280" in capsys.readouterr().err
+    assert "logic cells, of 5,280" in capsys.readouterr().err
