@@ -24,6 +24,7 @@ from .precision import Open
 from .quantizer import calibrate, quantize_graph
 from .rules.table import is_weighted_sum
 from .scale_group import ScaleGroup
+from .scales.caches import even_out_caches
 
 _RESIDUAL_TYPE = DType(24)
 _HEADROOM = 1.25  # for the cache; wider types have more anyway
@@ -40,6 +41,7 @@ def quantize_decoder(
 ) -> Judged:
     """Each input takes its values from one of the `tables`, whose every row its grid must hold."""
     say(f"Calibrating on {sample_count(samples):,} sequences.")
+    even_out_caches(outputs, samples)
     for group in _residual_stream(choices.groups):
         group.set_type(_RESIDUAL_TYPE)
     uneven = {member for group in choices.groups if _is_gated(group) for member in group.members}

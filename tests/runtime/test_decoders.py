@@ -6,9 +6,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from decoders import POSITIONS, WIDTH, WORDS, decoder, float_logits, grouped, save_decoder, spelled_out, tokens
+from decoders import POSITIONS, SIZE, WIDTH, WORDS, decoder, float_logits, grouped, save_decoder, spelled_out, tokens
 from driver_rig import rigged
 from driver_users import CUser, PythonUser, Refusal, compile_c
+from onnx import numpy_helper
 from onnx_models import snr_db
 
 import nngen_like as ng
@@ -84,6 +85,19 @@ def test_onnx_runtimes_own_attention(options, tmp_path):
     model, ids = decoder(grouped, **options), tokens(2, 24, seed=1)
     assert main([*save_decoder(tmp_path, model), "--context", "24", "--max-tokens", "4"]) == 0
     assert snr_db(float_logits(model, ids), logits(open_bundle(tmp_path / "out"), ids)) > 28
+
+
+@pytest.mark.parametrize("attention", [spelled_out, pytest.param(grouped, marks=pytest.mark.long)])
+def test_a_cache_with_loud_channels_keeps_to_eight_bits(attention, tmp_path, capsys):
+    model, ids = decoder(attention), tokens(2, 24, seed=1)
+    read = {node.input[1] for node in model.graph.node if node.op_type == "MatMul"}
+    q, k, v, out, _ = (each for each in model.graph.initializer if each.name in read)
+    loud = np.where(np.arange(WIDTH) % (SIZE // 2) == 3, 200, 1).astype("f")  # both of a rotated pair
+    for weights, gains in (q, 1 / loud), (k, loud[:SIZE]), (v, loud[:SIZE]), (out, 1 / loud[:, None]):
+        weights.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weights) * gains, weights.name))
+    assert main([*save_decoder(tmp_path, model), "--context", "24", "--max-tokens", "4"]) == 0
+    assert "int8 keys and int8 values" in capsys.readouterr().out
+    assert snr_db(float_logits(model, ids), logits(open_bundle(tmp_path / "out"), ids)) > 25
 
 
 def test_three_sequences_share_the_pages_in_rtl(built):

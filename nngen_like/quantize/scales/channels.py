@@ -125,7 +125,7 @@ def _labels(
                 links.append(_moved(op, numbers[group, op], operands))
             else:
                 links += [(numbers[group, op], each) for each in operands]
-    roots = _smallest_linked(count, links)
+    roots = smallest_linked(count, links)
     used = np.unique(np.concatenate([roots[each] for each in numbers.values()]))
     return {place: np.searchsorted(used, roots[each]) for place, each in numbers.items()}
 
@@ -138,7 +138,7 @@ def _moved(op: Movement, own: np.ndarray, operands: Sequence[np.ndarray]) -> tup
     return np.broadcast_to(own, sources.shape)[is_new], sources[is_new]
 
 
-def _smallest_linked(count: int, links: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+def smallest_linked(count: int, links: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     """For each number, the smallest that a chain of links joins it to. The shorter side of a link repeats."""
     roots = np.arange(count)
     left, right = np.hstack(
