@@ -75,7 +75,7 @@ module DESIGN_dot_walker #(
       address <= pixel_address + run_offset + along;
       weights <= pass_starts ? first_weights : weights + 1'b1;
       used <= continues ? ALL : ~past_run;
-      beyond <= past_run;
+      beyond <= continues ? past_run : 0;  // else a narrow read may take its data from those lanes
       along <= !run_ends ? along + STEP[ADDRESS_BITS-1:0] : continues ? borrowed[ADDRESS_BITS-1:0] : 0;
       pass_starts <= pass_ends;
     end
