@@ -1,7 +1,6 @@
 """Many models on one compiled standard engine."""
 
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,10 @@ from random_models import quantized, random_model
 import nngen_like as ng
 from nngen_like.hardware.boards import board_names, load_board
 
+TOO_SMALL = {
+    "arty-a7-35t": "needs more LUT than arty-a7-35t has beside its LiteX system; give the models",
+    "icebreaker": "icebreaker has no DRAM, which an engine needs",
+}
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "engine_format_1.zip"
 OPERATORS = LAYERS | LOWERED
 
@@ -101,17 +104,19 @@ def test_a_refusal_names_what_the_engine_lacks(dtype, lack):
     assert not support and lack in support.reasons[0]
 
 
-@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.long] * (n != "pynq-z2")) for n in board_names()])
-def test_each_board_has_a_standard_engine(name):
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.long] * (n != "pynq-z2")) for n in board_names() if n not in TOO_SMALL]
+)
+def test_each_larger_board_has_a_standard_engine(name):
     engine = ng.make_engine(board=name)
     assert all(used <= load_board(name).resources[cell] for cell, used in engine.resources.items())
     assert ng.check_support(random_model(0), engine=engine)
 
 
-def test_a_board_that_is_too_small_is_told_what_is_short():
-    board = load_board("arty-a7-35t")
-    with pytest.raises(ng.InputError, match="needs more LUT than arty-a7-35t has; give the models"):
-        ng.make_engine(board=replace(board, resources={**board.resources, "LUT": 9000}))
+@pytest.mark.parametrize("name", TOO_SMALL)
+def test_a_board_that_is_too_small_is_told_what_is_short(name):
+    with pytest.raises(ng.InputError, match=TOO_SMALL[name]):
+        ng.make_engine(board=name)
 
 
 def test_an_engine_of_format_1_runs_what_is_compiled_today(tmp_path):

@@ -57,6 +57,8 @@ def make_engine(
         options: More config keys.
     """
     given, chosen = given_options(config, options, ("name",)), None if board is None else load_board(board)
+    if chosen and not chosen.has_memory:
+        raise InputError(f"{chosen.name} has no DRAM, which an engine needs; build each model with --interface stream")
     if not isinstance(models, list | tuple):
         raise InputError("models must be a list with the outputs of each model; for one model, give [outputs]")
     if refused := [key for key in _NOT_ON_AN_ENGINE if given.get(key)]:
@@ -144,7 +146,8 @@ def _standard(given: Mapping[str, Any], board: Board | None) -> Engine:
             if not board.excess(_cells(engine, board.family)):
                 return engine
         return leanest
+    beside = " beside its LiteX system" if board.soc else ""
     raise InputError(
-        f"the standard engine needs more {' and '.join(excess)} than {board.name} has; give the models that it is to "
-        "run, for a smaller one"
+        f"the standard engine needs more {' and '.join(excess)} than {board.name} has{beside}; give the models that "
+        "it is to run, for a smaller one"
     )
