@@ -6,7 +6,6 @@ for the keys, and the layer after attention for the values. The float model's re
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, TypeGuard
 
@@ -15,7 +14,7 @@ import numpy as np
 from nngen_like import operators as ops
 from nngen_like.operators import scaled_dot_product_attention as attention
 from nngen_like.operators.batches import batches
-from nngen_like.operators.graph import walk
+from nngen_like.operators.graph import consumers, walk
 from nngen_like.operators.movement import Movement
 from nngen_like.operators.tensor import Operator, Tensor
 from nngen_like.quantize.calibration.calibrate import varying
@@ -60,10 +59,7 @@ class _Graph:
     def __init__(self, outputs: Sequence[Tensor]) -> None:
         self.tensors = walk(outputs)
         self._computed = varying(self.tensors, set(filter(has_weights, self.tensors)))
-        self._readers: dict[Tensor, list[Tensor | None]] = defaultdict(list, {each: [None] for each in outputs})
-        for tensor in self.tensors:
-            for operand in tensor.args:
-                self._readers[operand].append(tensor)
+        self._outputs, self._readers = set(outputs), consumers(self.tensors)
 
     def route_to(self, op: attention, operand: Tensor) -> _Route | None:
         steps = self._steps(operand, op)
@@ -73,9 +69,9 @@ class _Graph:
         return _Route(layer, layer.shape[-1], cached, own)
 
     def route_from(self, op: attention) -> _Route | None:
-        layer: Tensor | None = self._readers[op][0]
+        layer = next(iter(self._readers[op]), None)
         while isinstance(layer, Movement):
-            layer = self._readers[layer][0]
+            layer = next(iter(self._readers[layer]), None)
         if layer is None or not self._may_change(layer):
             return None
         if (steps := self._steps(layer.input, layer))[:1] != [op]:
@@ -100,7 +96,8 @@ class _Graph:
                 found.add(tensor)
                 pending += self._followed(tensor)
         steps = [tensor for tensor in self.tensors if tensor in found]
-        is_closed = all(found.issuperset(self._readers[tensor]) for tensor in steps[:-1])
+        is_closed = found.isdisjoint(self._outputs) and reader.args.count(last) == 1
+        is_closed &= all(found.issuperset(self._readers[tensor]) for tensor in steps[:-1])
         return steps if is_closed and self._readers[last] == [reader] and all(map(self._followed, steps[1:])) else []
 
     def _followed(self, op: Tensor) -> list[Tensor]:

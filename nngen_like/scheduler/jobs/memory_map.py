@@ -127,14 +127,15 @@ def lay_out(
     """`live` has the jobs during which each result is in use."""
     names = labels(tensors)
     rows = {tensor: row_length(tensor, config.bus_bits) for tensor in tensors}
+    readers = consumers(tensors)
     if config.packed_inputs:
-        rows |= {t: t.shape[-1] for t, readers in consumers(tensors).items() if _is_packed(t, readers, config.bus_bits)}
+        rows |= {t: t.shape[-1] for t, own in readers.items() if _is_packed(t, own, config.bus_bits)}
     placements = {t: Placement(names[t], t.dtype, t.shape, rows[t], -1) for t in tensors}
     if config.packed_filters:
-        placements |= _packed_filters(fusion, consumers(tensors), placements, config)
+        placements |= _packed_filters(fusion, readers, placements, config)
     if config.has_tight_weights:
-        placements |= _tight_filters(consumers(tensors), placements, config)
-    placements |= {} if config.engine else _coded_filters(consumers(tensors), placements, config.bus_bits)
+        placements |= _tight_filters(readers, placements, config)
+    placements |= {} if config.engine else _coded_filters(readers, placements, config.bus_bits)
     sizes = {tensor: round_up(placed.size, config.offchipram_chunk_bytes) for tensor, placed in placements.items()}
     stored = storage_order(tensors)
     inputs = [tensor for tensor in stored if isinstance(tensor, placeholder)]
